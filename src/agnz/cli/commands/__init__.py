@@ -1,0 +1,1 @@
+"""One module for each `agnz` command, holding a function named `command`."""
