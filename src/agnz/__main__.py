@@ -1,0 +1,5 @@
+"""`python -m agnz`."""
+
+from agnz.cli.app import main
+
+raise SystemExit(main())

@@ -1,0 +1,94 @@
+"""The `agnz` program: finds the commands, and turns failures and signals into exit codes."""
+
+import pkgutil
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+import agnz
+from agnz.cli import commands
+from agnz.core.errors import AgnzError
+
+# What a batch system's time limit and a closed terminal send.
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"agnz {agnz.__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Class probabilities and redshift distributions for AGN, from survey photometry."""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The program with the command `only`, or with all of them if there is none of that name."""
+    app = typer.Typer(
+        callback=_program,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Rich's help would triple the start-up time.
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [only] if only in names else names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+    return app
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let a request to stop unwind the stack as Ctrl-C does, so that partial files are removed."""
+    can_handle = threading.current_thread() is threading.main_thread()
+    # A signal that is ignored, as under nohup, stays ignored.
+    numbers = [n for n in _STOP_SIGNALS if can_handle and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, _stop)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _fail(message: str) -> int:
+    from agnz.cli.console import say
+
+    say(f"error: {message}", style="red")
+    return 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit code."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with _unwinding_on_signals():
+            build_app(arguments[0] if arguments else None)(args=arguments, prog_name="agnz")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except AgnzError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("out of memory; try fewer --threads, or a smaller input")
+    return 0

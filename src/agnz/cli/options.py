@@ -1,0 +1,118 @@
+"""Options that several commands share, and what turns their text into values."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agnz.cli.console import announce_compilation
+from agnz.core.errors import AgnzError
+
+if TYPE_CHECKING:
+    from agnz.models.base import Model
+
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", "-m", metavar="NAME_OR_FILE", help="A name from `agnz models`, or a model file."),
+]
+FluxCut = Annotated[
+    float | None,
+    typer.Option("--flux-cut", metavar="MJY", help="glowacki2017: refit on radio sources above this flux."),
+]
+Largess = Annotated[
+    Path | None,
+    typer.Option("--largess", metavar="FILE", help="The LARGESS table for --flux-cut, if not fetched."),
+]
+ClassFractions = Annotated[
+    str | None,
+    typer.Option(
+        "--class-fractions",
+        metavar="CLASS=F,...",
+        help="The mix of your sample, such as qso=0.2,star=0.8, or 'equal'.",
+    ),
+]
+RedshiftPrior = Annotated[
+    str | None,
+    typer.Option(
+        "--redshift-prior",
+        metavar="NAME_OR_FILE",
+        help="The N(z) of your sample: a name from the model's card, or a table of z and density.",
+    ),
+]
+ZEdges = Annotated[
+    str | None,
+    typer.Option("--z-edges", metavar="Z,Z,...", help="Redshifts that bound the ranges, such as 0.4,1.0."),
+]
+Output = Annotated[
+    str | None,
+    typer.Option("--output", "-o", metavar="FILE", help="The file to write; its suffix sets the format."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
+Threads = Annotated[
+    int | None, typer.Option("--threads", min=1, metavar="N", help="Cores to use; all by default.")
+]
+
+
+def start_computing(threads: int | None) -> None:
+    """Apply --threads to agnz and to Arrow, and arrange for the first run's notice about compiling."""
+    from agnz.core.threads import set_threads
+
+    set_threads(threads)
+    if threads is not None:
+        import pyarrow as pa
+
+        pa.set_cpu_count(threads)
+        pa.set_io_thread_count(threads)
+    announce_compilation()
+
+
+def parse_names(text: str | None) -> list[str] | None:
+    """The names between commas; None stays None."""
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def parse_numbers(text: str | None, option: str) -> list[float] | None:
+    """The numbers between commas; None stays None."""
+    try:
+        return None if text is None else [float(number) for number in parse_names(text) or []]
+    except ValueError:
+        raise AgnzError(f"{option} takes numbers between commas, such as 0.4,1.0, not {text!r}") from None
+
+
+def _parse_fractions(text: str | None) -> dict[str, float] | str | None:
+    if text is None:
+        return None
+    if text.strip().lower() == "equal":
+        return "equal"
+    try:
+        pairs = [pair.split("=") for pair in text.split(",")]
+        fractions = {name.strip().lower(): float(value) for name, value in pairs}
+    except ValueError:
+        raise AgnzError(
+            f"--class-fractions takes 'equal' or pairs such as qso=0.2,star=0.8, not {text!r}"
+        ) from None
+    if len(fractions) < len(pairs):
+        raise AgnzError(f"--class-fractions names a class twice: {text!r}")
+    return fractions
+
+
+def load_model(
+    name: str | None,
+    *,
+    flux_cut: float | None = None,
+    largess: Path | None = None,
+    class_fractions: str | None = None,
+    redshift_prior: str | None = None,
+) -> "Model":
+    """The model that --model and its options describe."""
+    from agnz.models.registry import BUILT_IN, load
+
+    if name is None:
+        raise AgnzError(f"choose a model with --model: {', '.join(BUILT_IN)}, or a file from `agnz train`")
+    return load(
+        name,
+        flux_cut=flux_cut,
+        largess=largess,
+        class_fractions=_parse_fractions(class_fractions),
+        redshift_prior=redshift_prior,
+    )

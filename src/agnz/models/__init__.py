@@ -1,0 +1,1 @@
+"""Models: photometry in, class probabilities and p(z) out."""

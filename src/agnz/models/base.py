@@ -1,0 +1,113 @@
+"""What every model is: photometry in, class probabilities and p(z) out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from agnz.core.arrays import Floats, Ints
+from agnz.core.errors import AgnzError
+
+if TYPE_CHECKING:
+    from agnz.models.prediction import Prediction
+    from agnz.photometry import Photometry, Request
+    from agnz.redshift import RedshiftPDF
+
+# A column's values, unit and description, as `agnz.core.columns.make_table` takes them.
+Column = tuple[Any, str | None, str]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A model's answer for n rows. A row with no answer is NaN, with NO_DATA or OUT_OF_RANGE set.
+
+    `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
+    added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
+    """
+
+    class_probabilities: Floats
+    pdf: RedshiftPDF | None
+    n_bands: Ints
+    flags: Ints
+    extra_columns: Mapping[str, Column] = field(default_factory=dict)
+    other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Sources drawn from a model: noise-free photometry, and (n,) redshifts and indices into `classes`."""
+
+    photometry: Photometry
+    z: Floats
+    class_index: Ints
+
+
+class Model(ABC):
+    """Subclasses set the attributes and define `infer` and `identity`; users call `predict`."""
+
+    name: str
+    description: str
+    classes: tuple[str, ...]
+    request: Request
+    #: The range on which p(z) is normalised; None for a model with no p(z).
+    z_range: tuple[float, float] | None
+    #: The class that p(z) takes the source to be; None where p(z) covers all classes.
+    redshift_class: str | None = None
+
+    @abstractmethod
+    def infer(self, photometry: Photometry) -> Inference:
+        """The answer for any number of rows, even none. It may be called from several threads at once."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """JSON-able facts that differ whenever two models could give different answers."""
+
+    @property
+    def default_z_edges(self) -> tuple[float, ...]:
+        """The ranges of the two papers: H I absorption surveys, and BOSS's Lyman-alpha forest."""
+        if self.z_range is None:
+            return ()
+        return (2.2, 3.5) if self.redshift_class == "qso" else (0.4, 1.0)
+
+    def redshift_prior(self, edges: Floats) -> Floats:
+        """The N(z) that p(z) assumes, as the probability of each bin."""
+        raise AgnzError(f"the model {self.name} does not state its redshift prior; use radio or quasar")
+
+    def with_priors(self, *, class_fractions: Any = None, redshift_prior: Any = None) -> Model:
+        """A copy for a sample with another mix of classes, or another N(z)."""
+        raise AgnzError(
+            f"the priors of {self.name} are fixed; class fractions and a redshift prior can be set on "
+            "radio, quasar and trained models"
+        )
+
+    def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
+        """Simulate `n` sources."""
+        raise AgnzError(f"the model {self.name} cannot simulate sources; use radio, quasar or a trained one")
+
+    def predict(
+        self,
+        table: Any,
+        *,
+        z_edges: Sequence[float] | None = None,
+        keep: Sequence[str] | None = None,
+        **reading: Any,
+    ) -> Prediction:
+        """One result for each row of an Astropy, pandas, polars or Arrow table, a dict or a file.
+
+        `z_edges` bound the ranges whose probabilities are given. `keep` names the input's columns to
+        carry over: all by default. Other options are the fields of `agnz.photometry.ReadOptions`, such
+        as `columns={"w1": "MY_COL"}` and `dereddened=True`. The input is never modified. A row with no
+        answer has NaN results and a bit set in `quality_flags`.
+        """
+        from agnz.catalogue import as_arrow
+        from agnz.models.predictor import Predictor
+
+        rows = as_arrow(table)
+        return Predictor.plan(self, rows, z_edges=z_edges, keep=keep, **reading)(rows)
+
+    def __repr__(self) -> str:
+        return f"<agnz model {self.name}: {self.description}>"
