@@ -1,0 +1,1 @@
+"""Timings of agnz beside its peers. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,200 @@
+"""Arrow columns to and from NumPy.
+
+These work on buffers, because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas
+wherever it is installed, which doubles the time of a small run.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from agnz.core.arrays import Bools
+from agnz.core.errors import AgnzError
+
+Column = pa.Array | pa.ChunkedArray
+
+NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))"
+
+
+def unit_of(field: pa.Field) -> str | None:
+    """The unit as the file spells it, or None."""
+    return (field.metadata or {}).get(b"unit", b"").decode() or None
+
+
+def description_of(field: pa.Field) -> str | None:
+    return (field.metadata or {}).get(b"description", b"").decode() or None
+
+
+def make_field(
+    name: str, kind: pa.DataType, unit: str | None = None, description: str | None = None
+) -> pa.Field:
+    notes = {key: text for key, text in (("unit", unit), ("description", description)) if text}
+    return pa.field(name, kind, metadata=notes or None)
+
+
+def make_table(columns: Mapping[str, tuple[Any, str | None, str | None]]) -> pa.Table:
+    """A table from {name: (NumPy or Arrow array, unit, description)}. Masks become nulls; NaN stays."""
+    arrays, fields = [], []
+    for name, (data, unit, description) in columns.items():
+        arrays.append(data if isinstance(data, Column) else from_numpy(data))
+        fields.append(make_field(name, arrays[-1].type, unit, description))
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind)
+
+
+def whole(column: Column) -> pa.Array:
+    """One contiguous array, with any dictionary encoding undone."""
+    if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks == 1:
+            column = column.chunk(0)
+        else:
+            column = pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def null_mask(column: Column) -> Bools:
+    """(n,), true where the cell is null."""
+    array = whole(column)
+    return values(array.is_null()) if array.null_count else np.zeros(len(array), bool)
+
+
+def values(column: Column) -> NDArray[Any]:
+    """(n,) numbers or booleans in their own type, possibly a read-only view. Null cells hold anything."""
+    array = whole(column)
+    if pa.types.is_boolean(array.type):
+        return values(array.cast(pa.uint8())).view(bool)
+    dtype = numpy_type(array.type)
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
+    """The NumPy type of an Arrow integer, float or boolean."""
+    if pa.types.is_boolean(kind):
+        return np.dtype(bool)
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return np.dtype(f"{letter}{kind.byte_width}")
+
+
+def floats(column: Column) -> NDArray[np.float64]:
+    """A new float64 array: (n,), or (n, k) for vectors. Null is NaN, as is text that is no number."""
+    array = whole(column)
+    if is_vector(array.type):
+        cells, width = vector_cells(array)
+        flat = floats(cells)
+        return flat.reshape(len(array), width, *flat.shape[1:])
+    if is_text(array.type):
+        array = pc.utf8_trim_whitespace(array.cast(pa.string()))
+        array = pc.if_else(matches(array, NUMBER), array, pa.nulls(len(array), pa.string()))
+    if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
+        try:
+            array = array.cast(pa.float64())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise AgnzError(f"a column of type {array.type} cannot be read as numbers") from None
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        result = values(array).astype(np.float64)
+    if array.null_count:
+        result[null_mask(array)] = np.nan
+    return result
+
+
+def matches(text: Column, pattern: str) -> Column:
+    """Whether each whole cell matches a regular expression; null for null."""
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def vector_cells(array: pa.Array, width: int | None = None) -> tuple[pa.Array, int]:
+    """The n * width cells of a list column and that width. Short and null lists are filled with nulls."""
+    if pa.types.is_fixed_size_list(array.type) and not array.null_count:
+        return array.flatten(), array.type.list_size
+    lengths = np.where(null_mask(array), 0, values(pc.list_value_length(array)))
+    if width is None:
+        width = getattr(array.type, "list_size", int(lengths.max(initial=0)))
+    places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(width)
+    absent = np.arange(width) >= lengths[:, None]
+    return array.flatten().take(from_numpy(places.ravel(), mask=absent.ravel())), width
+
+
+def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
+    """An Arrow array, sharing memory where it can. (n, k) gives vectors; masked cells give nulls."""
+    if mask is None and hasattr(data, "mask"):
+        mask = np.broadcast_to(data.mask, data.shape)
+    array = np.asarray(data)
+    mask = mask if mask is not None and mask.any() else None
+    if array.ndim > 1:
+        shape = (array.shape[0] * array.shape[1], *array.shape[2:])
+        cells = from_numpy(array.reshape(shape), mask=None if mask is None else mask.reshape(shape))
+        return pa.Array.from_buffers(
+            pa.list_(cells.type, array.shape[1]), len(array), [None], children=[cells]
+        )
+    if array.dtype.kind not in "biufSU":
+        return pa.array(array.tolist() if array.dtype.kind == "T" else array, mask=mask)
+    valid = None if mask is None else pa.py_buffer(np.packbits(~mask, bitorder="little"))
+    if array.dtype.kind in "SU":
+        return pa.Array.from_buffers(pa.string(), len(array), [valid, *_text_buffers(array)])
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    cells = np.packbits(array, bitorder="little") if array.dtype.kind == "b" else array
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [valid, pa.py_buffer(cells)])
+
+
+def _text_buffers(array: NDArray[Any]) -> list[pa.Buffer]:
+    """Offsets and UTF-8 bytes of fixed-width text."""
+    unicode = array.dtype.kind == "U"
+    array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    codes = array[:, None].view(np.uint32 if unicode else np.uint8)
+    if codes.max(initial=0) < 128:
+        lengths = np.strings.str_len(array)
+        content = codes[np.arange(codes.shape[1]) < lengths[:, None]].astype(np.uint8, copy=False).tobytes()
+    else:
+        cells = array.tolist() if unicode else [cell.decode(errors="backslashreplace") for cell in array]
+        encoded = [cell.encode(errors="backslashreplace") for cell in cells]
+        lengths, content = np.array([len(cell) for cell in encoded]), b"".join(encoded)
+    if len(content) >= 2**31:
+        raise AgnzError("a text column holds over 2 GB; pass the table in parts, or as a file")
+    offsets = np.zeros(len(array) + 1, np.int32)
+    np.cumsum(lengths, out=offsets[1:])
+    return [pa.py_buffer(offsets), pa.py_buffer(content)]
+
+
+def text_bytes(column: Column) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """The UTF-8 bytes of a text column, and the n + 1 offsets of its cells in them."""
+    array = whole(column).cast(pa.string())
+    if not len(array):
+        return np.empty(0, np.uint8), np.zeros(1, np.int32)
+    _, offsets, content = array.buffers()
+    return np.frombuffer(content or b"", np.uint8), np.frombuffer(
+        offsets, np.int32, len(array) + 1, 4 * array.offset
+    )
+
+
+def fixed_width_text(column: Column, width: int | None = None) -> NDArray[np.bytes_]:
+    """(n,) UTF-8 byte strings of `width` bytes (default: the longest cell's). Null is empty."""
+    array = whole(column)
+    if array.null_count:
+        array = array.cast(pa.string()).fill_null(text_scalar(""))
+    content, offsets = text_bytes(array)
+    lengths = np.diff(offsets)
+    width = width or int(lengths.max(initial=1))
+    cells = content[offsets[0] : offsets[-1]]
+    if len(cells) == len(array) * width:
+        return cells.view(f"S{width}")
+    padded = np.zeros((len(array), width), np.uint8)
+    padded[np.arange(width, dtype=np.int32) < lengths[:, None]] = cells
+    return padded.view(f"S{width}")[:, 0]
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    """A constant for `pyarrow.compute`."""
+    return from_numpy([text])[0]
