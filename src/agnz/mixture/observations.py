@@ -1,0 +1,126 @@
+"""Noisy, incomplete rows, and their arrangement into blocks for the kernels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.errors import AgnzError
+from agnz.core.jit import kernel
+from agnz.core.lanes import WIDTH
+from agnz.mixture.gaussians import Mixture
+
+MAX_DIMS = 128
+
+
+class Rows(NamedTuple):
+    """Observations as the kernels take them. Block b holds the rows `order[starts[b] : starts[b + 1]]`."""
+
+    values: Floats
+    noise: Floats  # (n, d) variances, or (n, d * d) covariances
+    is_limit: Bools
+    subset: Ints
+    order: Ints
+    starts: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """n rows of d measurements.
+
+    values: (n, d); NaN is missing.
+    noise: (n, d) variances or (n, d, d) covariances; 0 is exact. Ignored where a value is missing.
+    is_limit: (n, d); where set, the noisy measurement is only known to exceed the value.
+    subset, members: row r uses only the components `members[subset[r]]`, a row of a (G, width) table
+        padded with -1. By default every row uses every component.
+    projection: (n, d, D); row r measures `projection[r] @ x`. By default d = D and it measures x.
+    """
+
+    values: Floats
+    noise: Floats
+    is_limit: Bools | None = None
+    subset: Ints | None = None
+    members: Ints | None = None
+    projection: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.values) != 2:
+            raise AgnzError(f"the values must have shape (rows, features), not {np.shape(self.values)}")
+        n, d = np.shape(self.values)
+        if d > MAX_DIMS:
+            raise AgnzError(f"{d} features is over the limit of {MAX_DIMS}")
+        self._require("values", np.float64, (n, d))
+        self._require("noise", np.float64, (n, d), (n, d, d))
+        self._require("is_limit", np.bool_, (n, d))
+        self._require("subset", np.int64, (n,))
+        self._require("projection", np.float64, (n, d, *np.shape(self.projection)[-1:]))  # type: ignore[arg-type]
+
+    def _require(self, name: str, dtype: type, *shapes: tuple[int, ...]) -> None:
+        if (array := getattr(self, name)) is None:
+            return
+        if np.shape(array) not in shapes:
+            raise AgnzError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {np.shape(array)}")
+        object.__setattr__(self, name, np.require(array, dtype, ["C", "W", "E"]))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Observations":
+        names = ("values", "noise", "is_limit", "subset", "projection")
+        return replace(self, **{k: getattr(self, k)[rows] for k in names if getattr(self, k) is not None})
+
+    @property
+    def dims(self) -> int:
+        """The dimensions of the mixture that the rows measure."""
+        return int(self.values.shape[1] if self.projection is None else self.projection.shape[2])
+
+    @cached_property
+    def rows(self) -> Rows:
+        """Rows with the same subset and pattern of gaps side by side, so that a block wastes no work."""
+        is_limit = np.zeros(self.values.shape, np.bool_) if self.is_limit is None else self.is_limit
+        subset = np.zeros(len(self), np.int64) if self.subset is None else self.subset
+        order = np.argsort(_sort_keys(self.values, is_limit, subset), kind="stable")
+        noise = self.noise.reshape(len(self), int(np.prod(self.noise.shape[1:])))
+        return Rows(self.values, noise, is_limit, subset, order, _block_starts(subset, order))
+
+    def members_of(self, mixture: Mixture) -> Ints:
+        """The table of subsets, checked against `mixture`, since the kernels check no index."""
+        if mixture.dims != self.dims:
+            raise AgnzError(f"the mixture has {mixture.dims} dimensions, but the rows have {self.dims}")
+        every = np.arange(len(mixture))[None]
+        members = np.require(every if self.members is None else self.members, np.int64, ["C", "W"])
+        subset = self.rows.subset
+        if (
+            members.max() >= len(mixture)
+            or subset.min(initial=0) < 0
+            or subset.max(initial=0) >= len(members)
+        ):
+            raise AgnzError("a row's subset names a component that the mixture lacks")
+        return members
+
+
+@kernel
+def _sort_keys(values: Floats, is_limit: Bools, subset: Ints) -> Ints:
+    keys = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        # Two patterns that collide share blocks, which costs time but no accuracy.
+        pattern = 0
+        for dim in range(values.shape[1]):
+            state = 0 if np.isnan(values[row, dim]) else 1 if is_limit[row, dim] else 2
+            pattern = (3 * pattern + state) & (2**40 - 1)
+        keys[row] = (subset[row] << 40) | pattern
+    return keys
+
+
+@kernel
+def _block_starts(subset: Ints, order: Ints) -> Ints:
+    starts = np.empty(len(order) + 1, np.int64)
+    count = 0
+    for at in range(len(order)):
+        if at == 0 or at - starts[count - 1] == WIDTH or subset[order[at]] != subset[order[at - 1]]:
+            starts[count] = at
+            count += 1
+    starts[count] = len(order)
+    return starts[: count + 1]
