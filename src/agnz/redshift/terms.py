@@ -1,0 +1,95 @@
+"""One row's Gaussians, laid out for vector arithmetic, and the sums over them.
+
+Everything here is in u, the variable in which the components are Gaussian. A component whose mean lies
+below the range adds -P(above u) to the CDF instead of P(below u): the constant cancels, and a row with
+nearly all its mass outside the range keeps its precision.
+"""
+
+import numpy as np
+
+from agnz.core.arrays import Floats, Ints
+from agnz.core.jit import inline, kernel
+from agnz.core.lanes import WIDTH, Lanes, absolute, largest, load, maximum, splat, sqrt, store, total, where
+from agnz.core.special import mills_ratio, normal_density
+
+WEIGHT, MEAN, PRECISION, PLATEAU, REACH, STRIDE = range(6)
+"""The rows of `terms`: 1 / sigma is the precision, and the plateau is what a term adds far above its mean."""
+
+
+@kernel
+def new_terms(most: int) -> Floats:
+    return np.empty((6, (most // WIDTH + 1) * WIDTH))
+
+
+@kernel
+def widest_row(offsets: Ints, start: int, stop: int) -> int:
+    most = 0
+    for row in range(start, stop):
+        most = max(most, offsets[row + 1] - offsets[row])
+    return most
+
+
+@inline
+def get(terms: Floats, field: int, start: int) -> Lanes:
+    return load(terms, field * terms.shape[1] + start)
+
+
+@inline
+def put(terms: Floats, field: int, start: int, values: Lanes) -> None:
+    store(terms, field * terms.shape[1] + start, values)
+
+
+@kernel
+def unpack(components: Floats, first: int, count: int, scale: float, u_min: float, terms: Floats) -> float:
+    """Lay out `count` stored (weight, mean, variance), weights times `scale`. Returns the top precision."""
+    last_block = count - count % WIDTH
+    put(terms, WEIGHT, last_block, splat(0.0))
+    put(terms, MEAN, last_block, splat(u_min))
+    put(terms, PRECISION, last_block, splat(1.0))
+    for k in range(count):
+        terms[WEIGHT, k] = components[first + k, 0]
+        terms[MEAN, k] = components[first + k, 1]
+        terms[PRECISION, k] = components[first + k, 2]
+    sharpest = splat(0.0)
+    for k in range(0, count, WIDTH):
+        weight, precision = scale * get(terms, WEIGHT, k), 1.0 / sqrt(get(terms, PRECISION, k))
+        put(terms, WEIGHT, k, weight)
+        put(terms, PRECISION, k, precision)
+        put(terms, PLATEAU, k, where(get(terms, MEAN, k) < u_min, 0.0, weight))
+        sharpest = maximum(sharpest, precision)
+    return largest(sharpest)
+
+
+@inline
+def cumulative(t: Lanes, bell: Lanes, plateau: Lanes) -> Lanes:
+    """A term's share of the CDF at `t` sigmas from its mean, given its weight times the normal density."""
+    tail = bell * mills_ratio(absolute(t))
+    return where(t < 0.0, tail, plateau - tail)
+
+
+@kernel
+def sums_at(terms: Floats, count: int, u: float) -> tuple[float, float, float]:
+    """The CDF (plus the row's constant) and its first two derivatives at one point."""
+    below = density = slope = splat(0.0)
+    for k in range(0, count, WIDTH):
+        precision = get(terms, PRECISION, k)
+        t = (u - get(terms, MEAN, k)) * precision
+        bell = get(terms, WEIGHT, k) * normal_density(t)
+        below += cumulative(t, bell, get(terms, PLATEAU, k))
+        height = bell * precision
+        density += height
+        slope -= height * t * precision
+    return total(below), total(density), total(slope)
+
+
+@inline
+def select_near(terms: Floats, count: int, lo: float, hi: float, near: Ints) -> tuple[int, float]:
+    """List the terms whose reach, in u, touches [lo, hi]. Returns how many, and the others' plateaus."""
+    n_near, passed = 0, 0.0
+    for k in range(count):
+        near[n_near] = k
+        is_below = terms[MEAN, k] + terms[REACH, k] < lo
+        n_near += np.int64(not is_below) & np.int64(terms[MEAN, k] - terms[REACH, k] <= hi)
+    for k in range(0, count, WIDTH):
+        passed += total(where(get(terms, MEAN, k) + get(terms, REACH, k) < lo, get(terms, PLATEAU, k), 0.0))
+    return n_near, passed
