@@ -9,6 +9,8 @@ import numpy as np
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 
+MAX_COMPONENTS = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
@@ -55,6 +57,12 @@ class Mixture:
     @property
     def weights(self) -> Floats:
         return np.exp(self.log_weights)
+
+    def is_positive_definite(self) -> bool:
+        try:
+            return bool(np.isfinite(np.linalg.cholesky(self.covariances)).all())
+        except np.linalg.LinAlgError:
+            return False
 
     def reweighted(self, log_factors: Floats | float) -> "Mixture":
         return Mixture(self.log_weights + log_factors, self.means, self.covariances)

@@ -24,7 +24,7 @@ class Statistics(NamedTuple):
     """Weighted sums over rows. `pull` and `curvature` / 2 are the log likelihood's gradients in m and V."""
 
     log_likelihood: Floats  # (1,)
-    count: Floats  # (K,): the responsibilities q
+    counts: Floats  # (K,): the responsibilities q
     pull: Floats  # (K, D): q g
     curvature: Floats  # (K, D, D): q (g g' - M)
 
@@ -51,7 +51,7 @@ def expectation(
 def posterior_moments(mixture: Mixture, sums: Statistics) -> tuple[Floats, Floats]:
     """The mean (K, D) and covariance (K, D, D) of the noise-free points that each component explains."""
     covariances = mixture.covariances
-    count = np.maximum(sums.count, 1e-200)
+    count = np.maximum(sums.counts, 1e-200)
     shift = np.einsum("kij,kj->ki", covariances, sums.pull / count[:, None])
     spread = covariances + covariances @ (sums.curvature / count[:, None, None]) @ covariances
     spread -= shift[:, :, None] * shift[:, None, :]
@@ -100,7 +100,7 @@ def _add(
     pull: Floats,
     curvature: Floats,
 ) -> None:
-    sums.count[k] += total(share)
+    sums.counts[k] += total(share)
     for a in range(slots.measured):
         if projection is None:
             sums.pull[k, block.dim[a]] += total(share * get(pull, a))

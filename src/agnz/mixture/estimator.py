@@ -1,0 +1,240 @@
+"""Extreme deconvolution as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from agnz.core.arrays import Floats, Ints
+from agnz.core.errors import AgnzError
+from agnz.mixture.checks import as_floats, checked_rows, checked_weights
+from agnz.mixture.em import Sample, Settings, run_em
+from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture
+from agnz.mixture.posterior import condition
+from agnz.mixture.split_merge import objective, split_and_merge
+from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
+
+
+class ExtremeDeconvolution(DensityMixin, BaseEstimator):
+    """A Gaussian mixture for the noise-free distribution behind noisy rows (Bovy, Hogg & Roweis 2011).
+
+    Methods take `X` (n, d), where NaN is missing, and `Xcov`: (n, d) variances, (n, d, d) covariances,
+    or None for exact rows. A variance of 0 marks an exact value. By keyword they take `projection`
+    (n, d, D), where row r measures `projection[r] @ x`, and `is_limit` (n, d), set where the
+    measurement is only known to exceed X.
+
+    Parameters
+    ----------
+    max_iter, tol : passes over the rows, and the gain in mean log likelihood that ends them (0: never).
+    reg_covar : w of the paper's section 4.1, one value or one for each dimension: a covariance is
+        (scatter + w) / (rows + 1). "auto" is a thousandth of the data's variance; 0 turns it off.
+    batch_size : rows for each update of mini-batch EM; None is plain EM.
+    n_init : restarts, of which the best is kept.
+    split_merge : split-and-merge moves that must fail in a row before the search ends.
+    validation_fraction, n_iter_no_change : the share of rows to hold out, and the passes without a
+        gain on them before stopping.
+    weights_init, means_init, covariances_init : (K,), (K, D) and (K, D, D) starting values.
+    fix_weights, fix_means, fix_covariances : hold these at their start; one flag, or K.
+    warm_start : continue from the last fit.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, mixture_ : the fitted mixture.
+    converged_, n_iter_, history_ : whether `tol` was met, the passes, and the objective before each.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        max_iter: int = 100,
+        tol: float = 1e-5,
+        reg_covar: ArrayLike = "auto",
+        batch_size: int | None = None,
+        n_init: int = 1,
+        split_merge: int = 0,
+        validation_fraction: float = 0.0,
+        n_iter_no_change: int = 10,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        covariances_init: ArrayLike | None = None,
+        fix_weights: ArrayLike = False,
+        fix_means: ArrayLike = False,
+        fix_covariances: ArrayLike = False,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.batch_size = batch_size
+        self.n_init = n_init
+        self.split_merge = split_merge
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.covariances_init = covariances_init
+        self.fix_weights = fix_weights
+        self.fix_means = fix_means
+        self.fix_covariances = fix_covariances
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> Self:
+        rng = np.random.default_rng(self.random_state)
+        rows = checked_rows(X, Xcov, projection, is_limit)
+        sample, held_out = Sample(rows, checked_weights(sample_weight, len(rows))), None
+        self._check_parameters(sample)
+        if self.validation_fraction:
+            is_held = rng.permutation(len(rows)) < max(1, self.validation_fraction * len(rows))
+            sample, held_out = sample.take(~is_held), sample.take(is_held)
+            self._check_parameters(sample)
+        settings = self._settings(spread_of(rough_gaussian(thinned(sample, rng))))
+
+        is_warm = self.warm_start and hasattr(self, "mixture_")
+        starts = [self.mixture_] if is_warm else [self._start(sample, rng) for _ in range(self.n_init)]
+        fits = [run_em(start, sample, settings, rng, held_out=held_out) for start in starts]
+        fit = fits[0]
+        if len(fits) > 1:
+            fit = max(fits, key=lambda fit: objective(fit.mixture, held_out or sample, settings))
+        if self.split_merge:
+            fit = split_and_merge(fit, sample, settings, rng, tries=self.split_merge, held_out=held_out)
+        self.history_, self.n_iter_, self.converged_ = np.array(fit.history), len(fit.history), fit.converged
+        return self._holding(fit.mixture)
+
+    def score_samples(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
+        """The log density of each row, under the mixture convolved with that row's noise."""
+        return self._posterior(X, Xcov, components=False, **rows).log_density  # type: ignore[no-any-return]
+
+    def score(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> float:
+        return float(self.score_samples(X, Xcov, **rows).mean())
+
+    def predict_proba(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
+        """The probability (n, K) that each component gave each row."""
+        return self._posterior(X, Xcov, **rows).weights  # type: ignore[no-any-return]
+
+    def predict(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Ints:
+        return np.asarray(self.predict_proba(X, Xcov, **rows).argmax(axis=1))
+
+    def bic(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> float:
+        """The Bayesian information criterion, counting only the free parameters; lower is better."""
+        log_density = self.score_samples(X, Xcov, **rows)
+        k, d = self.means_.shape
+        weights, means, covariances = (k - flags.sum() for flags in self._fixed(k).values())
+        parameters = max(weights - 1, 0) + means * d + covariances * d * (d + 1) / 2
+        return float(parameters * np.log(len(log_density)) - 2 * log_density.sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Ints]:
+        """Noise-free draws (n, D), and the component of each."""
+        check_is_fitted(self)
+        seed = self.random_state if random_state is None else random_state
+        return self.mixture_.sample(n_samples, np.random.default_rng(seed))
+
+    def marginal(self, dims: Sequence[int]) -> "ExtremeDeconvolution":
+        """A fitted estimator over `dims` alone."""
+        check_is_fitted(self)
+        return self._derived(self.mixture_.marginal(dims))
+
+    def condition(self, dims: Sequence[int], values: Sequence[float]) -> "ExtremeDeconvolution":
+        """A fitted estimator over the other dimensions, given exact `values` of `dims`.
+
+        For many noisy rows at once, use `agnz.mixture.condition(self.mixture_, ...)`.
+        """
+        check_is_fitted(self)
+        return self._derived(self.mixture_.given(dims, values))
+
+    def _posterior(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None,
+        *,
+        components: bool = True,
+        projection: Any = None,
+        is_limit: Any = None,
+    ) -> Any:
+        check_is_fitted(self)
+        return condition(self.mixture_, checked_rows(X, Xcov, projection, is_limit), components=components)
+
+    def _holding(self, mixture: Mixture) -> Self:
+        self.mixture_: Mixture = mixture
+        self.weights_, self.means_, self.covariances_ = mixture.weights, mixture.means, mixture.covariances
+        self.n_features_in_ = mixture.dims
+        return self
+
+    def _derived(self, mixture: Mixture) -> "ExtremeDeconvolution":
+        return ExtremeDeconvolution(len(mixture), random_state=self.random_state)._holding(mixture)
+
+    def _check_parameters(self, sample: Sample) -> None:
+        for name in ("n_components", "max_iter", "n_init", "n_iter_no_change", "batch_size"):
+            value = getattr(self, name)
+            if not (name == "batch_size" and value is None) and not (
+                isinstance(value, int | np.integer) and value > 0
+            ):
+                raise AgnzError(f"{name} must be a positive whole number, not {value!r}")
+        if self.n_components > MAX_COMPONENTS:
+            raise AgnzError(f"n_components is {self.n_components}; the limit is {MAX_COMPONENTS}")
+        if not 0 <= self.validation_fraction < 1:
+            raise AgnzError(f"validation_fraction must be in [0, 1), not {self.validation_fraction}")
+        if (n := np.count_nonzero(sample.weights)) < self.n_components:
+            raise AgnzError(
+                f"there are more components ({self.n_components}) than rows to fit ({n}); lower n_components"
+            )
+        if (is_empty := np.isnan(sample.observations.values).all(axis=0)).any():
+            raise AgnzError(f"column {is_empty.argmax()} of X is NaN in every row; leave it out")
+
+    def _fixed(self, k: int) -> dict[str, Any]:
+        names = ("fix_weights", "fix_means", "fix_covariances")
+        if any(np.shape(getattr(self, name)) not in ((), (k,)) for name in names):
+            raise AgnzError(f"each of {', '.join(names)} must be one flag, or {k}")
+        return {name: np.broadcast_to(getattr(self, name), k).astype(bool) for name in names}
+
+    def _settings(self, scale: Floats) -> Settings:
+        is_auto = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
+        added = 1e-3 * scale**2 if is_auto else as_floats(self.reg_covar)
+        if added.shape not in ((), scale.shape) or not (added >= 0).all():
+            raise AgnzError(
+                f'reg_covar must be "auto", a variance or {len(scale)} variances, not {self.reg_covar}'
+            )
+        prior = added * np.eye(len(scale))
+        return Settings(
+            scale,
+            self.max_iter,
+            self.tol,
+            self.batch_size,
+            prior,
+            float(prior.any()),
+            patience=self.n_iter_no_change,
+            **self._fixed(self.n_components),
+        )
+
+    def _start(self, sample: Sample, rng: np.random.Generator) -> Mixture:
+        k, d = self.n_components, sample.observations.dims
+        shapes = {"weights": (k,), "means": (k, d), "covariances": (k, d, d)}
+        given = {
+            name: as_floats(value) for name in shapes if (value := getattr(self, f"{name}_init")) is not None
+        }
+        for name, value in given.items():
+            if value.shape != shapes[name] or not np.isfinite(value).all():
+                raise AgnzError(
+                    f"{name}_init must be finite, with shape {shapes[name]}; its shape is {value.shape}"
+                )
+        if len(given) < len(shapes):
+            found = clustered_start(sample, k, rng)
+            given = {name: getattr(found, name) for name in shapes} | given
+        start = Mixture.from_weights(**given | {"weights": np.maximum(given["weights"], 0)})
+        if not (np.isfinite(start.log_weights).all() and start.is_positive_definite()):
+            raise AgnzError("weights_init must be positive, and covariances_init positive definite")
+        return start.normalised()
