@@ -1,0 +1,146 @@
+"""Galactic reddening for each row, from whatever the file holds."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from agnz.core.arrays import Floats
+from agnz.core.errors import AgnzError
+from agnz.photometry.bands import BANDS, OPTICAL_SURVEYS, SDSS
+from agnz.photometry.places import Numbers, Place, Sample
+from agnz.photometry.request import ReadOptions
+
+# A / E(B-V) in ugriz: Schlegel et al. 1998, then Schlafly & Finkbeiner 2011. SDSS files hold either.
+SDSS_SCALES = np.array([[BANDS[name].dust for name in SDSS], [4.239, 3.303, 2.285, 1.698, 1.263]])
+EXTINCTION_VECTORS = ("extinction", "gal_ext")
+EXTINCTION_NAMES = ("extinction_{}", "extinct_{}", "ext_{}", "gal_ext_{}")
+EBV_NAMES = ("ebv", "E(B-V)", "ebv_sfd", "sfd_ebv", "ebv_sfd98", "mw_ebv", "ebv_mw", "gal_ebv", "ebv_gal")
+LARGEST_EBV = 20.0
+
+
+@dataclass(frozen=True)
+class Dust:
+    """A source of E(B-V) on the scale of Schlegel et al. 1998.
+
+    Attributes:
+        kind: "ebv", "extinction", "transmission", "constant" or "sfd".
+        places: its columns; `bands` names the band of each extinction or transmission.
+    """
+
+    kind: str
+    places: tuple[Place, ...] = ()
+    bands: tuple[str, ...] = ()
+    constant: float = 0.0
+
+    def __str__(self) -> str:
+        columns = ", ".join(dict.fromkeys(place.column for place in self.places))
+        if self.kind == "extinction":
+            scale = "on either SDSS scale" if len(self.places) > 1 else "taken to be on Schlegel's scale"
+            return f"extinction in {columns}, {scale}"
+        return {
+            "ebv": f"E(B-V) in {columns}",
+            "transmission": f"the transmission in {columns}",
+            "constant": f"E(B-V) = {self.constant:g}",
+            "sfd": f"the SFD map at {columns}",
+        }[self.kind]
+
+    def ebv(self, numbers: Numbers) -> Floats:
+        """(n,), NaN where the row has a filler or an impossible value."""
+        columns = [numbers[place] for place in self.places]
+        with np.errstate(all="ignore"):
+            if self.kind == "extinction":
+                ebv = _from_extinction(columns, SDSS_SCALES[:, [SDSS.index(name) for name in self.bands]])
+            elif self.kind == "transmission":
+                ebv = -2.5 * np.log10(columns[0]) / BANDS[self.bands[0]].dust
+            elif self.kind == "sfd":
+                ebv = _from_map(*columns)
+            else:
+                ebv = columns[0] if columns else np.full(len(numbers.table), self.constant)
+        return np.where((ebv >= 0) & (ebv < LARGEST_EBV), ebv, np.nan)
+
+
+def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
+    """What the user named; else an SDSS extinction, E(B-V) or a transmission, in that order."""
+    given = options.columns.get("ebv", options.ebv)
+    if isinstance(given, str) and given.lower() == "sfd":
+        _sfd_map()
+        return Dust("sfd", _positions(sample, options))
+    if isinstance(given, str):
+        return None if given.lower() == "none" else Dust("ebv", (sample.locate(given),))
+    if given is not None:
+        return Dust("constant", constant=given)
+    if named := options.columns.get("extinction"):
+        vector = sample.locate(named, allow_vector=True).column
+        if sample.width(vector) != len(SDSS):
+            raise AgnzError(
+                f"extinction={named} must hold five values a row, for ugriz; or name an ebv column"
+            )
+    else:
+        vector = sample.first(EXTINCTION_VECTORS) or ""
+    if vector and sample.width(vector) == len(SDSS):
+        return Dust("extinction", tuple(Place(vector, element) for element in range(len(SDSS))), SDSS)
+
+    found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
+    extinctions = {
+        band: Place(column) for band, column in found.items() if column and not sample.width(column)
+    }
+    by_band = Dust("extinction", tuple(extinctions.values()), tuple(extinctions))
+    if len(extinctions) > 1:
+        return by_band
+    if (column := sample.first(EBV_NAMES)) and not sample.width(column):
+        return Dust("ebv", (Place(column),))
+    for word, band in (OPTICAL_SURVEYS["decam"] | {"w1": "w1", "w2": "w2"}).items():
+        if (column := sample.first([f"mw_transmission_{word}"])) and not sample.width(column):
+            return Dust("transmission", (Place(column),), (band,))
+    return by_band if extinctions else None
+
+
+def _from_extinction(extinctions: list[Floats], scales: Floats) -> Floats:
+    """The least-squares E(B-V) on whichever scale fits the row's extinctions better."""
+    lengths = np.linalg.norm(scales, axis=1)
+    old, new = (
+        sum(column * weight for column, weight in zip(extinctions, direction, strict=True))
+        for direction in scales / lengths[:, None]
+    )
+    return np.where(new > old, new / lengths[1], old / lengths[0])
+
+
+def _positions(sample: Sample, options: ReadOptions) -> tuple[Place, ...]:
+    places = []
+    for key, usual in (
+        ("ra", ("ra", "raj2000", "ra_deg", "ra_icrs")),
+        ("dec", ("dec", "dej2000", "dec_deg", "de_icrs")),
+    ):
+        name = options.columns.get(key) or sample.first(usual)
+        if name is None:
+            raise AgnzError(
+                "--ebv sfd needs positions in degrees; add --column ra=COLUMN --column dec=COLUMN"
+            )
+        places.append(sample.locate(name))
+    return tuple(places)
+
+
+@cache
+def _sfd_map() -> Any:
+    try:
+        from dustmaps.sfd import SFDQuery
+    except ImportError:
+        raise AgnzError("--ebv sfd needs the dustmaps package: pip install 'agnz[dust]'") from None
+    try:
+        return SFDQuery()
+    except OSError:
+        raise AgnzError(
+            "dustmaps has no copy of the SFD map; run: python -c 'import dustmaps.sfd as m; m.fetch()'"
+        ) from None
+
+
+def _from_map(ra: Floats, dec: Floats) -> Floats:
+    from astropy.coordinates import SkyCoord
+
+    ebv = np.full(len(ra), np.nan)
+    placed = (np.abs(ra) <= 360) & (np.abs(dec) <= 90)
+    if placed.any():
+        ebv[placed] = _sfd_map()(SkyCoord(ra[placed], dec[placed], unit="deg"))
+    return ebv

@@ -1,0 +1,129 @@
+"""Settling what a column's numbers mean from units, options and values, or stopping where nothing does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agnz.core.arrays import Bools
+from agnz.core.errors import AgnzError
+from agnz.photometry.bands import WISE, Band
+from agnz.photometry.decoding import real_magnitudes
+from agnz.photometry.places import Sample
+from agnz.photometry.recognition import Reading
+from agnz.photometry.request import ReadOptions
+from agnz.photometry.units import FLUX_UNITS, is_blank_unit, parse_unit
+
+# Fewer odd rows than this are odd sources, to be flagged by the model, and no sign of a wrong column.
+ENOUGH_ROWS = 5
+# No WISE catalogue reaches these Vega magnitudes, and most sources in AB are fainter.
+_BEYOND_VEGA = {"w1": 19.7, "w2": 19.2, "w3": 14.3, "w4": 11.5}
+
+
+def settle(band: Band, reading: Reading, sample: Sample, options: ReadOptions) -> Reading:
+    """The reading with its unit, system and scales decided."""
+    column = reading.value.column
+    choose = f"--column {band.name}={reading.value}"
+    if reading.rivals:
+        raise AgnzError(
+            f"{', '.join((column, *reading.rivals))} could each be {band.name}; choose with {choose}"
+        )
+    if band.is_feature:
+        return replace(reading, unit="feature", system=None)
+    reading = _with_file_units(reading, sample, choose)
+    if reading.unit is None:
+        raise AgnzError(
+            f"{column} has no unit; add {choose}:UNIT, with UNIT one of Jy, mJy, uJy, nJy, W/m2/Hz, nmgy-ab, "
+            f"nmgy-vega, or ab or vega for magnitudes; or {band.name}=none to leave it out"
+        )
+    if reading.unit not in ("mag", "nmgy"):
+        return replace(reading, system="ab")
+    if band.name in WISE and options.wise_system and not (reading.is_stated and reading.origin == "user"):
+        reading = replace(reading, system=options.wise_system, is_stated=True)
+    if reading.system is None:
+        if band.ab_offset:
+            remedy = (
+                "--wise-system vega or --wise-system ab" if band.name in WISE else f"{choose}:vega or :ab"
+            )
+            raise AgnzError(f"nothing says whether {column} is on the Vega or the AB system; add {remedy}")
+        reading = replace(reading, system="asinh" if band.softening and reading.unit == "mag" else "ab")
+    if reading.unit == "mag" and reading.is_loose:
+        _check_magnitudes(band, reading, sample, choose)
+    return reading
+
+
+def _with_file_units(reading: Reading, sample: Sample, choose: str) -> Reading:
+    """A unit in the file outranks one that the name suggests, but not one that the user gave."""
+    scale = FLUX_UNITS.get(reading.unit or "", 1.0)
+    text = sample.unit(reading.value.column)
+    if is_blank_unit(text) or (reading.origin == "user" and reading.is_stated):
+        reading = replace(reading, scale=scale, error_scale=scale)
+    elif (parsed := parse_unit(str(text))) is None:
+        raise AgnzError(
+            f"{reading.value} is in {text}, neither a magnitude nor a flux density; add {choose}:UNIT"
+        )
+    else:
+        unit, system, scale = parsed
+        # SDSS's asinh magnitudes are AB magnitudes too, so that unit does not overrule them.
+        if unit == "mag" and reading.system == "asinh":
+            system = None
+        customary = reading.system if unit == reading.unit else None
+        stated = reading.is_stated or system is not None
+        reading = replace(
+            reading, unit=unit, system=system or customary, scale=scale, error_scale=scale, is_stated=stated
+        )
+    error_text = sample.unit(reading.error.column) if reading.error and not reading.is_ivar else None
+    if is_blank_unit(error_text) or error_text == text:
+        return reading
+    parsed = parse_unit(str(error_text))
+    if parsed is None or (parsed[0] == "mag") != (reading.unit == "mag"):
+        raise AgnzError(
+            f"{reading.error} is in {error_text}, so it cannot be the error of {reading.value}; "
+            f"name another with --column {reading.band}_err=COLUMN, or none"
+        )
+    return replace(reading, error_scale=parsed[2])
+
+
+def _check_magnitudes(band: Band, reading: Reading, sample: Sample, choose: str) -> None:
+    """Stop at fluxes under a name that usually means magnitudes."""
+    values = sample[reading.value]
+    values = values[(values > 0) & (values < 1e8) & (values != 99) & (values != 999) & (values != 9999)]
+    values = values[(values < 99) | (values >= 100)]
+    brightest = 2.0 if band.name in ("w3", "w4") else 5.0 if band.name in WISE else 9.0
+    if len(values) >= ENOUGH_ROWS and np.mean((values < brightest) | (values > 40)) > 0.6:
+        raise AgnzError(
+            f"{reading.value} has a median of {np.median(values):.3g}, which is no likely magnitude; add "
+            f"{choose}:UNIT, with UNIT such as mJy, uJy, nmgy-ab or nmgy-vega, or ab or vega to insist"
+        )
+
+
+def check_vega(readings: list[Reading], sample: Sample) -> None:
+    """Stop where WISE magnitudes, taken as Vega only because of their names, look like AB."""
+    wise = {r.band: r for r in readings if r.band in WISE and r.unit == "mag" and r.system == "vega"}
+    wise = {name: reading for name, reading in wise.items() if not reading.is_stated}
+    values = {name: sample[reading.value] for name, reading in wise.items()}
+    real = {name: np.isin(column, real_magnitudes(column)) & (column < 30) for name, column in values.items()}
+    signs = [
+        f"most of {wise[name].value} is fainter than {_BEYOND_VEGA[name]}"
+        for name in wise
+        if _is_usual(values[name][real[name]] > _BEYOND_VEGA[name], 0.75)
+    ]
+    if wise.keys() >= {"w1", "w2"}:
+        both = real["w1"] & real["w2"]
+        colour = values["w1"][both] - values["w2"][both]
+        if _is_usual((colour > -1) & (colour < -0.25), 0.5):
+            signs.append("W1 - W2 is mostly below -0.25, bluer than a star")
+    if "w2" in wise and wise["w2"].error is not None and not wise["w2"].is_ivar:
+        error = sample[wise["w2"].error]
+        measured = real["w2"] & (error > 0) & (error < 9)
+        if _is_usual((values["w2"][measured] > 17) & (error[measured] < 0.1), 0.5):
+            signs.append("W2 is fainter than WISE can measure so precisely")
+    if signs:
+        columns = ", ".join(str(reading.value) for reading in wise.values())
+        raise AgnzError(
+            f"{columns} are named as Vega magnitudes but look "
+            f"like AB: {signs[0]}. Add --wise-system ab, or --wise-system vega if they are Vega"
+        )
+
+
+def _is_usual(sign: Bools, share: float) -> bool:
+    return len(sign) >= ENOUGH_ROWS and bool(sign.mean() > share)

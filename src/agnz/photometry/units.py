@@ -1,0 +1,81 @@
+"""Magnitudes, nanomaggies and physical units, and the ways that files spell them."""
+
+import math
+
+import numpy as np
+
+from agnz.core.arrays import Floats
+
+ZERO_POINT = 22.5
+LN_FLUX_PER_MAG = 0.4 * math.log(10)
+NANOMAGGIES_PER_JY = 1e9 / 3631
+
+# Nanomaggies in one of each unit. A nanomaggy alone does not say AB or Vega; the others are AB.
+FLUX_UNITS = {
+    "nmgy": 1.0,
+    "Jy": NANOMAGGIES_PER_JY,
+    "mJy": NANOMAGGIES_PER_JY * 1e-3,
+    "uJy": NANOMAGGIES_PER_JY * 1e-6,
+    "nJy": NANOMAGGIES_PER_JY * 1e-9,
+    "W/m2/Hz": NANOMAGGIES_PER_JY * 1e26,
+    "erg/s/cm2/Hz": NANOMAGGIES_PER_JY * 1e23,
+}
+
+# What a user may write after a column's name, as (unit, system).
+UNIT_WORDS: dict[str, tuple[str, str | None]] = {
+    "mag": ("mag", None),
+    "ab": ("mag", "ab"),
+    "vega": ("mag", "vega"),
+    "asinh": ("mag", "asinh"),
+    "nmgy": ("nmgy", None),
+    "nmgy-ab": ("nmgy", "ab"),
+    "nmgy-vega": ("nmgy", "vega"),
+    **{unit.lower(): (unit, "ab") for unit in FLUX_UNITS if unit != "nmgy"},
+}
+_SPELLINGS = {
+    "mag": ("mags", "magnitude", "magnitudes"),
+    "ab": ("mag(ab)", "abmag", "magab", "mag_ab"),
+    "vega": ("mag(vega)", "vegamag", "magvega", "mag_vega"),
+    "nmgy": ("nanomaggy", "nanomaggie", "nanomaggies", "nmaggy", "nmaggies"),
+    "ujy": ("µjy", "μjy", "microjy", "mujy", "microjansky"),
+    "jy": ("jansky",),
+}
+_WORD_OF = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings}
+_NO_UNIT = {"", "-", "--", "---", "none", "null", "unitless", "dimensionless"}
+
+
+def is_blank_unit(text: str | None) -> bool:
+    return (text or "").strip().lower() in _NO_UNIT
+
+
+def parse_unit(text: str) -> tuple[str, str | None, float] | None:
+    """(unit, system, nanomaggies in one of it), or None for neither a magnitude nor a flux density."""
+    plain = text.replace(" ", "").strip("[]").lower().removesuffix("/beam").removesuffix(".beam-1")
+    known = UNIT_WORDS.get(_WORD_OF.get(plain, plain))
+    if known and not text.startswith("MJy"):
+        return *known, FLUX_UNITS.get(known[0], 1.0)
+
+    from astropy import units
+
+    for style in ("generic", "cds"):
+        unit = units.Unit(text, format=style, parse_strict="silent")
+        for scale in (units.Jy, units.Jy / units.beam):
+            if unit.is_equivalent(scale):
+                return text, "ab", float(unit.to(scale)) * NANOMAGGIES_PER_JY
+    return None
+
+
+def flux_of_magnitude(magnitude: Floats, softening: float = 0.0) -> tuple[Floats, Floats]:
+    """Nanomaggies, and |d flux / d magnitude|. With a softening in nanomaggies, of asinh magnitudes."""
+    pogson = np.exp(LN_FLUX_PER_MAG * (ZERO_POINT - magnitude))
+    if not softening:
+        return pogson, LN_FLUX_PER_MAG * pogson
+    bend = softening**2 / pogson
+    return pogson - bend, LN_FLUX_PER_MAG * (pogson + bend)
+
+
+def magnitude_of_flux(flux: Floats, softening: float = 0.0) -> Floats:
+    """The inverse of `flux_of_magnitude`. Without a softening, NaN where the flux is not positive."""
+    if softening:
+        return ZERO_POINT - (np.arcsinh(flux / (2 * softening)) + math.log(softening)) / LN_FLUX_PER_MAG
+    return ZERO_POINT - np.log(np.where(flux > 0, flux, np.nan)) / LN_FLUX_PER_MAG
