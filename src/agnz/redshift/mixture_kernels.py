@@ -6,8 +6,8 @@ import numpy as np
 
 from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline, kernel
-from agnz.core.lanes import WIDTH, largest, load, maximum, minimum, negate, splat, sqrt, store
-from agnz.core.special import log, normal_density
+from agnz.core.lanes import WIDTH, absolute, largest, load, maximum, minimum, negate, splat, sqrt, store
+from agnz.core.special import log, mills_ratio, normal_density
 from agnz.redshift.peaks import OUTLINE_ROWS, answer_survey
 from agnz.redshift.scan import most_nodes, tabulate
 from agnz.redshift.table import TABLE_ROWS, invert
@@ -28,7 +28,7 @@ from agnz.redshift.terms import (
 )
 
 _FEW_POINTS = 10
-_LOG_ROUNDING = math.log(1e-15)
+_LOG_ROUNDING = math.log(1e-13)
 
 
 @inline
@@ -39,7 +39,8 @@ def _cdf_on_block(terms: Floats, count: int, block: Floats, near: Ints, floor: f
     for entry in range(n_near):
         k = near[entry]
         t = (u - terms[MEAN, k]) * terms[PRECISION, k]
-        below += cumulative(t, terms[WEIGHT, k] * normal_density(t), terms[PLATEAU, k])
+        tail = terms[WEIGHT, k] * normal_density(t) * mills_ratio(absolute(t))
+        below += cumulative(t, tail, terms[PLATEAU, k])
     store(block, 0, minimum(maximum(below, 0.0), 1.0))
 
 
@@ -74,6 +75,9 @@ def evaluate(
         unpack(components, offsets[row], count, 1.0 / norms[row, 0], limits[0], terms)
         if n_points <= _FEW_POINTS:
             for j in range(n_points):
+                if is_cdf and not limits[0] < points[mine, j] < limits[1]:
+                    out[row, j] = points[mine, j] > limits[0]
+                    continue
                 below, density, _ = sums_at(terms, count, points[mine, j])
                 out[row, j] = min(max(below - norms[row, 1], 0.0), 1.0) if is_cdf else density
             continue
@@ -106,7 +110,9 @@ def _refine(terms: Floats, count: int, target: float, z: float, sharpest: float,
         closer = u - newton / (1.0 - min(max(0.5 * newton * slope / density, -0.5), 0.5))
         is_inside = lo <= closer <= hi
         u = closer if is_inside else 0.5 * (lo + hi)
-        if (abs(newton) if is_inside else 1e3 * (hi - lo)) * sharpest < 1e-2:
+        # What a step leaves of the miss goes as the square of its length in sigmas.
+        sigmas = abs(newton) * sharpest
+        if is_inside and sigmas < 1.0 and abs(miss) * sigmas * sigmas < 1e-7:
             break
     return u if math.isnan(offset) else math.exp(u) - offset
 

@@ -1,7 +1,7 @@
 """Peaks and scores from one row's table."""
 
 from agnz.core.arrays import Floats
-from agnz.core.jit import inline, kernel
+from agnz.core.jit import inline
 from agnz.redshift.table import CDF, DENSITY, SLOPE, Z, crps, derivative, piece, redshift, solve, value
 
 # The outline lists the nodes and the turning points between them, so the density is monotonic from one
@@ -34,7 +34,7 @@ def _split(place: float, n_nodes: int) -> tuple[int, float]:
     return node, place - node
 
 
-@kernel
+@inline
 def _crossing(
     table: Floats, n_nodes: int, outline: Floats, size: int, entry: int, height: float
 ) -> tuple[float, float]:
@@ -50,8 +50,7 @@ def _crossing(
 @inline
 def _rank(found: Floats, row: int, count: int, z: float, probability: float, width: float) -> None:
     """Insert a peak among the `count` found so far, most probable first."""
-    slot = 2 + 3 * count
-    slot = min(slot, found.shape[1])
+    slot = min(2 + 3 * count, found.shape[1])
     while slot > 2 and found[row, slot - 2] < probability:
         if slot < found.shape[1]:
             for field in range(3):
@@ -92,7 +91,7 @@ def _find_peaks(table: Floats, n_nodes: int, outline: Floats, found: Floats, row
     found[row, 0], found[row, 1] = count, redshift(table, node, t)
 
 
-@kernel
+@inline
 def answer_survey(
     table: Floats, n_nodes: int, outline: Floats, row: int, truths: Floats, scores: Floats, peaks: Floats
 ) -> None:

@@ -13,7 +13,7 @@ from agnz.core.threads import map_ranges
 from agnz.redshift import spline
 from agnz.redshift.base import ROWS_PER_TASK, RedshiftPDF, Survey, for_kernel
 
-_TAIL = np.array([1e-5, 4e-5, 1.5e-4, 5e-4, 0.00135, 0.0028, 0.005, 0.008, 0.012, 0.018])
+_TAIL = np.array([2e-5, 6e-5, 1.8e-4, 5e-4, 0.00135, 0.0028, 0.005, 0.008, 0.012, 0.018])
 LEVELS = np.concatenate([_TAIL, np.arange(2, 79) / 80, 1 - _TAIL[::-1]])
 """Steps of 1/80, and finer ones in the tails: 97 levels, or 388 bytes a row."""
 
@@ -49,6 +49,21 @@ class QuantilePDF(RedshiftPDF):
         """The compact form of any batch. Its CDF is within `CDF_ERROR_BOUND` of the original's."""
         quantiles = pdf._survey(LEVELS[None], Survey.of(len(pdf)), exact=False).astype(np.float32)
         return cls(np.maximum.accumulate(quantiles, axis=1), z_min=pdf.z_min, z_max=pdf.z_max)
+
+    @classmethod
+    def from_grid(cls, z: ArrayLike, density: ArrayLike) -> Self:
+        """From unnormalised densities (n, m), linear between the redshifts `z` (m,), within the same bound.
+
+        A row that is all zero, or holds a NaN, has no p(z). Negative values count as zero.
+        """
+        z, density = for_kernel(z), np.maximum(for_kernel(density), 0.0)
+        if z.ndim != 1 or len(z) < 2 or not np.all(np.diff(z) > 0):
+            raise AgnzError("the grid of a p(z) must be two or more redshifts in increasing order")
+        if density.shape[1:] != z.shape:
+            raise AgnzError(f"expected densities of shape (rows, {len(z)}), not {density.shape}")
+        quantiles = np.full((len(density), len(LEVELS)), np.nan, np.float32)
+        spline.quantiles_of_grid(z, density, LEVELS, quantiles)
+        return cls(quantiles, z_min=z[0], z_max=z[-1])
 
     def __len__(self) -> int:
         return len(self.quantiles)

@@ -8,9 +8,10 @@ component is never bent by it.
 import math
 
 from agnz.core.arrays import Floats, Ints
-from agnz.core.jit import inline, kernel
+from agnz.core.jit import inline
 from agnz.core.lanes import WIDTH, absolute, largest, maximum, minimum, negate, splat, sqrt, where
-from agnz.core.special import exp, log, normal_density
+from agnz.core.special import exp, log
+from agnz.redshift.rough import PEAK, bell_curve, tail_over_bell
 from agnz.redshift.table import CDF, CURVATURE, DENSITY, SLOPE, Z
 from agnz.redshift.terms import (
     MEAN,
@@ -25,9 +26,9 @@ from agnz.redshift.terms import (
     select_near,
 )
 
-_LOG_NEGLIGIBLE = math.log(1e-7)
-_LOG_STRONG = math.log(0.05)
-_FINEST, _COARSEST = 0.9, 2.5  # Node spacings, in sigmas.
+_LOG_NEGLIGIBLE = math.log(1e-6)
+_LOG_STRONG = math.log(0.03)
+_FINEST, _COARSEST = 1.1, 2.5  # Node spacings, in sigmas.
 _LONGEST_LOG_STEP = 0.4
 
 
@@ -68,7 +69,7 @@ def _place_nodes(terms: Floats, count: int, u_min: float, u_max: float, longest:
     return n_nodes + 1
 
 
-@kernel
+@inline
 def tabulate(terms: Floats, count: int, limits: Floats, near: Ints, table: Floats) -> int:
     """Fill the table and return its length. `limits` is u_min, u_max, z_min, z_max and the log offset."""
     u_min, u_max, z_min, z_max, offset = limits[0], limits[1], limits[2], limits[3], limits[4]
@@ -85,14 +86,15 @@ def tabulate(terms: Floats, count: int, limits: Floats, near: Ints, table: Float
             k = near[entry]
             precision, distance = terms[PRECISION, k], u - terms[MEAN, k]
             t = distance * precision
-            bell = where(
-                absolute(distance) < 0.999 * terms[REACH, k], terms[WEIGHT, k] * normal_density(t), 0.0
-            )
-            below += cumulative(t, bell, terms[PLATEAU, k])
-            height = bell * precision
-            density += height
-            slope -= height * t * precision
-            curvature += height * (t * t - 1.0) * (precision * precision)
+            square = t * t
+            is_near = absolute(distance) < 0.999 * terms[REACH, k]
+            bell = where(is_near, terms[WEIGHT, k] * bell_curve(square), 0.0)
+            below += cumulative(t, bell * tail_over_bell(absolute(t)), terms[PLATEAU, k])
+            density += bell * precision
+            steep = bell * (precision * precision)
+            slope -= steep * t
+            curvature += steep * (square * precision - precision)
+        density, slope, curvature = PEAK * density, PEAK * slope, PEAK * curvature
         if is_log:
             shifted = exp(u)
             per_z = 1.0 / shifted

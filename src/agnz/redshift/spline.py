@@ -14,7 +14,7 @@ from agnz.redshift.peaks import OUTLINE_ROWS, answer_survey
 from agnz.redshift.table import CDF, DENSITY, TABLE_ROWS, Z
 
 
-@kernel
+@inline
 def _set_knots(stored: Floats, row: int, z_min: float, z_max: float, table: Floats) -> None:
     """Fill the Z and DENSITY rows of a table whose CDF row holds 0, the levels and 1."""
     last = table.shape[1] - 1
@@ -141,3 +141,24 @@ def survey(
                 table[DENSITY, knot] = min(table[DENSITY, knot], steepest)
                 table[DENSITY, knot + 1] = min(table[DENSITY, knot + 1], steepest)
             answer_survey(table, n_knots, outline, row, truths, scores, peaks)
+
+
+@kernel
+def quantiles_of_grid(z: Floats, density: Floats, levels: Floats, quantiles: Floats) -> None:
+    """Exact quantiles of densities that are linear between the redshifts `z`. Skips rows of no area."""
+    below = np.zeros(len(z))
+    for row in range(len(density)):
+        for k in range(1, len(z)):
+            below[k] = below[k - 1] + 0.5 * (density[row, k - 1] + density[row, k]) * (z[k] - z[k - 1])
+        if not 0.0 < below[-1] < math.inf:
+            continue
+        k = 0
+        for j in range(len(levels)):
+            area = levels[j] * below[-1]
+            while below[k + 1] < area:
+                k += 1
+            rest, left = area - below[k], density[row, k]
+            slope = (density[row, k + 1] - left) / (z[k + 1] - z[k])
+            quantiles[row, j] = z[k] + 2.0 * rest / (
+                left + math.sqrt(max(left * left + 2.0 * slope * rest, 0.0))
+            )

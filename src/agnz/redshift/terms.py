@@ -39,7 +39,7 @@ def put(terms: Floats, field: int, start: int, values: Lanes) -> None:
     store(terms, field * terms.shape[1] + start, values)
 
 
-@kernel
+@inline
 def unpack(components: Floats, first: int, count: int, scale: float, u_min: float, terms: Floats) -> float:
     """Lay out `count` stored (weight, mean, variance), weights times `scale`. Returns the top precision."""
     last_block = count - count % WIDTH
@@ -61,13 +61,12 @@ def unpack(components: Floats, first: int, count: int, scale: float, u_min: floa
 
 
 @inline
-def cumulative(t: Lanes, bell: Lanes, plateau: Lanes) -> Lanes:
-    """A term's share of the CDF at `t` sigmas from its mean, given its weight times the normal density."""
-    tail = bell * mills_ratio(absolute(t))
+def cumulative(t: Lanes, tail: Lanes, plateau: Lanes) -> Lanes:
+    """A term's share of the CDF at `t` sigmas from its mean, given its weight beyond that point."""
     return where(t < 0.0, tail, plateau - tail)
 
 
-@kernel
+@inline
 def sums_at(terms: Floats, count: int, u: float) -> tuple[float, float, float]:
     """The CDF (plus the row's constant) and its first two derivatives at one point."""
     below = density = slope = splat(0.0)
@@ -75,7 +74,7 @@ def sums_at(terms: Floats, count: int, u: float) -> tuple[float, float, float]:
         precision = get(terms, PRECISION, k)
         t = (u - get(terms, MEAN, k)) * precision
         bell = get(terms, WEIGHT, k) * normal_density(t)
-        below += cumulative(t, bell, get(terms, PLATEAU, k))
+        below += cumulative(t, bell * mills_ratio(absolute(t)), get(terms, PLATEAU, k))
         height = bell * precision
         density += height
         slope -= height * t * precision
