@@ -29,10 +29,19 @@ def description_of(field: pa.Field) -> str | None:
     return (field.metadata or {}).get(b"description", b"").decode() or None
 
 
+def ucd_of(field: pa.Field) -> str | None:
+    """The IVOA content descriptor, such as `pos.eq.ra;meta.main`, or None."""
+    return (field.metadata or {}).get(b"ucd", b"").decode() or None
+
+
 def make_field(
-    name: str, kind: pa.DataType, unit: str | None = None, description: str | None = None
+    name: str,
+    kind: pa.DataType,
+    unit: str | None = None,
+    description: str | None = None,
+    ucd: str | None = None,
 ) -> pa.Field:
-    notes = {key: text for key, text in (("unit", unit), ("description", description)) if text}
+    notes = {key: text for key, text in (("unit", unit), ("description", description), ("ucd", ucd)) if text}
     return pa.field(name, kind, metadata=notes or None)
 
 

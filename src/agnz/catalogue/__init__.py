@@ -1,0 +1,22 @@
+"""Tables in and out, in chunks. They travel as `pyarrow.Table`, with units in the fields' metadata."""
+
+from agnz.catalogue.astropy_tables import to_astropy
+from agnz.catalogue.convert import as_arrow
+from agnz.catalogue.editing import append_columns, empty_table, find_column
+from agnz.catalogue.formats import output_format
+from agnz.catalogue.source import Source, open_catalogue
+from agnz.catalogue.writer import Writer, open_writer, write_table
+
+__all__ = [
+    "Source",
+    "Writer",
+    "append_columns",
+    "as_arrow",
+    "empty_table",
+    "find_column",
+    "open_catalogue",
+    "open_writer",
+    "output_format",
+    "to_astropy",
+    "write_table",
+]

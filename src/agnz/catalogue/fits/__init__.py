@@ -1,0 +1,1 @@
+"""FITS binary tables, streamed. Astropy handles the headers, and NumPy the rows."""
