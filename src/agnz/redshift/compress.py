@@ -57,7 +57,7 @@ def _total_weight(weights: Floats, first: int, stop: int) -> float:
 @inline
 def _sort_out(
     weights: Floats, first: int, stop: int, cut: float, least: float, kept: Ints, faint: Ints
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     """List the components to keep and those to merge, with no branch to mispredict."""
     n_kept = n_faint = np.uint64(0)
     for k in range(np.uint64(first), np.uint64(stop)):

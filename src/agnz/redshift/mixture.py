@@ -89,7 +89,7 @@ class MixturePDF(RedshiftPDF):
             raise AgnzError(f"labels must be indices into the {len(class_names)} class_names")
         classes = for_kernel(classes, np.uint8)
 
-        def build(start: int, stop: int) -> Self:
+        def build(start: int, stop: int) -> Any:
             room = bounds[stop] - bounds[start] + TIERS * n_classes
             offsets, norms = np.empty(stop - start + 1, np.int64), np.empty((stop - start, 2))
             components, kept = np.empty((room, 3), np.float32), np.empty(room, np.uint8)

@@ -136,10 +136,10 @@ def survey(
             quantiles[row, j] = _quantile(table, knot, wanted[mine, j])
         if truths.shape[1] or peaks.shape[1]:
             # The table's quintics rise only while their slopes stay under twice the secant.
-            for knot in range(n_knots - 1):
-                steepest = 2.0 * _secant(table, knot)
-                table[DENSITY, knot] = min(table[DENSITY, knot], steepest)
-                table[DENSITY, knot + 1] = min(table[DENSITY, knot + 1], steepest)
+            for k in range(n_knots - 1):
+                steepest = 2.0 * _secant(table, k)
+                table[DENSITY, k] = min(table[DENSITY, k], steepest)
+                table[DENSITY, k + 1] = min(table[DENSITY, k + 1], steepest)
             answer_survey(table, n_knots, outline, row, truths, scores, peaks)
 
 

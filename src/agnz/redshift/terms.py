@@ -88,7 +88,7 @@ def select_near(terms: Floats, count: int, lo: float, hi: float, near: Ints) -> 
     for k in range(count):
         near[n_near] = k
         is_below = terms[MEAN, k] + terms[REACH, k] < lo
-        n_near += np.int64(not is_below) & np.int64(terms[MEAN, k] - terms[REACH, k] <= hi)
+        n_near += int(not is_below) & int(terms[MEAN, k] - terms[REACH, k] <= hi)
     for k in range(0, count, WIDTH):
         passed += total(where(get(terms, MEAN, k) + get(terms, REACH, k) < lo, get(terms, PLATEAU, k), 0.0))
     return n_near, passed

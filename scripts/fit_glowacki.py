@@ -1,0 +1,27 @@
+"""Refit the density grids and tables that the glowacki2017 models ship with, from LARGESS."""
+
+import argparse
+import os
+from pathlib import Path
+
+from agnz.models import glowacki
+from agnz.models.glowacki.storage import SHIPPED, write_parts
+
+SHARED = Path(os.environ.get("AGNZ_TEST_DATA", Path(__file__).parents[2] / "shared"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    default = SHARED / "data/published/largess/jhyc_wise_spec.txt"
+    parser.add_argument("largess", nargs="?", type=Path, help="default: AGNZ_TEST_DATA's, or the fetched one")
+    parser.add_argument("-o", "--output", type=Path, default=SHIPPED, help="replaced if it exists")
+    options = parser.parse_args()
+
+    sample = glowacki.read_largess(options.largess or (default if default.exists() else None))
+    models = [glowacki.fit(name, sample) for name in ("glowacki2017-lda", "glowacki2017-quadratic")]
+    write_parts([part for model in models for part in (model.classifier, model.estimator)], options.output)
+    print(f"Fitted {len(sample):,} sources; {options.output} has {options.output.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
