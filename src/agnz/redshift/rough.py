@@ -1,4 +1,4 @@
-"""The normal curve to seven digits, which is all that a table needs, at a third of the usual cost."""
+"""The normal curve to about six digits, which is all that a table needs, at under half the usual cost."""
 
 import math
 
