@@ -1,0 +1,60 @@
+"""Estimated against true reliability, for real radio positions and hosts in a simulated background."""
+
+import numpy as np
+
+from agnz.crossmatch import match
+from benchmarks.harness import SHARED, is_quick, print_table
+from tests.crossmatch import fields
+
+# Per axis, in arcsec: SUMSS's errors for its bright sources, and for those near its limit.
+ERRORS = {"as observed": None, "+1.5, 1.7": (1.5, 1.7), "+4, 4.5": (4.0, 4.5)}
+PAPER_RADIUS = 2.5
+
+
+def measure(field: fields.Field) -> list[float]:
+    result = match(field.radio, field.reference)
+    reliability, completeness = fields.true_quality(field, fields.chosen_ids(result))
+    figures = [result.quality["all"].reliability, reliability, completeness]
+    figures.append(fields.best_fixed_radius(field, reliability))
+    curve, (nearest, distance) = result.curves["all"], fields.nearest_by_tree(field)
+    for radius in PAPER_RADIUS, curve.suggested_radius:
+        truth = fields.true_quality(field, np.where(distance <= radius, nearest, fields.NO_HOST))
+        figures += [curve.reliability[curve.radius.searchsorted(radius)], *truth]
+    return [*(100 * np.array(figures)), curve.suggested_radius]
+
+
+def main() -> None:
+    seeds = range(2 if is_quick(__doc__) else 10)
+    if not (SHARED / "data").is_dir():
+        print(f"No survey data in {SHARED}; set AGNZ_TEST_DATA")
+        return
+    likelihood, nearest, worst = [], [], np.zeros(3)
+    for survey in "stripe82_vla", "g4jy":
+        for hosted in 1.0, 0.6:
+            for label, error in ERRORS.items():
+                made = (
+                    fields.survey_field(SHARED, survey, s, extra_error=error, hosted=hosted) for s in seeds
+                )
+                runs = np.array([measure(field) for field in made])
+                worst = np.maximum(worst, np.abs(runs[:, [0, 4, 7]] - runs[:, [1, 5, 8]]).max(axis=0))
+                case, mean = [survey, f"{hosted:.0%}", label], [f"{value:.1f}" for value in runs.mean(axis=0)]
+                likelihood.append([*case, *mean[:4], f"{np.sum(runs[:, 2] > runs[:, 3])} of {len(seeds)}"])
+                nearest.append([*case, *mean[4:7], mean[10], *mean[7:10]])
+    case, shares = ["Survey", "Hosts kept", "Errors"], ["Estimated reliability", "True", "Completeness"]
+    title = f"mean of {len(seeds)} simulated backgrounds, in percent"
+    print_table(
+        f"Likelihood ratio: {title}", [*case, *shares, "Best equally reliable radius", "Wins"], likelihood
+    )
+    print_table(
+        f"Nearest neighbour at {PAPER_RADIUS} arcsec and at the suggested radius: {title}",
+        [*case, *shares, "Suggested radius", *shares],
+        nearest,
+    )
+    print(
+        "\nLargest error of an estimate in one run, in points: "
+        "likelihood ratio {:.1f}, fixed radius {:.1f}, suggested radius {:.1f}".format(*worst)
+    )
+
+
+if __name__ == "__main__":
+    main()
