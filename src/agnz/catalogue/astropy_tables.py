@@ -122,14 +122,21 @@ def astropy_header(fields: Iterable[pa.Field], meta: Meta) -> str:
     return json.dumps({"datatype": entries, "meta": meta})
 
 
-def with_astropy_header(schema: pa.Schema, yaml_lines: list[str]) -> pa.Schema:
-    """The schema, with the units and descriptions that Astropy stored beside it."""
+def parse_astropy_header(yaml_lines: list[str]) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """Each column's entry by name, and the whole document."""
     from astropy.table.meta import YamlParseError, get_header_from_yaml
 
     try:
-        entries = {entry["name"]: entry for entry in get_header_from_yaml(yaml_lines)["datatype"]}
-    except (YamlParseError, KeyError, TypeError) as error:
-        raise ValueError("its Astropy column metadata is not valid") from error
+        document = get_header_from_yaml(yaml_lines)
+        entries = [{key: str(value) for key, value in entry.items()} for entry in document["datatype"]]
+        return {entry["name"]: entry for entry in entries}, document
+    except (YamlParseError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError("the YAML that describes its columns is not valid") from error
+
+
+def with_astropy_header(schema: pa.Schema, yaml_lines: list[str]) -> pa.Schema:
+    """The schema, with the units and descriptions that Astropy stored beside it."""
+    entries, _ = parse_astropy_header(yaml_lines)
     fields = []
     for field in schema:
         entry = entries.get(field.name, {})
@@ -137,5 +144,5 @@ def with_astropy_header(schema: pa.Schema, yaml_lines: list[str]) -> pa.Schema:
             unit_of(field) or entry.get("unit"),
             description_of(field) or entry.get("description"),
         )
-        fields.append(make_field(field.name, field.type, unit and str(unit), description, ucd_of(field)))
+        fields.append(make_field(field.name, field.type, unit, description, ucd_of(field)))
     return pa.schema(fields)

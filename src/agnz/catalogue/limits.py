@@ -17,6 +17,11 @@ def check_width(path: Path, *, columns: int, row_bytes: int = 0) -> None:
         raise AgnzError(f"{path} claims {row_bytes:,} bytes a row; the limit is {ROW_BYTES:,}")
 
 
+def check_line(path: Path, n_bytes: int) -> None:
+    if n_bytes > ROW_BYTES:
+        raise AgnzError(f"{path} has a line longer than the limit of {ROW_BYTES >> 20} MB")
+
+
 def check_fits_in_memory(path: Path, n_bytes: int) -> None:
     """For the formats that can only be read whole."""
     if n_bytes > WHOLE_FILE_BYTES:

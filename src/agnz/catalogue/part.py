@@ -64,7 +64,7 @@ class Sink(ABC):
         """Let go of a file that is about to be deleted."""
 
 
-def parse_meta(text: str | bytes | None) -> Meta:
-    """The record that an agnz writer left in a file, or nothing."""
-    meta = json.loads(text or "{}")
-    return meta if isinstance(meta, dict) else {}
+def parse_meta(stored: object) -> Meta:
+    """The record that an agnz writer left in a file, or nothing. Astropy may have saved it again as a dict."""
+    meta = json.loads(stored) if stored and isinstance(stored, str | bytes) else stored
+    return dict(meta) if isinstance(meta, dict) else {}

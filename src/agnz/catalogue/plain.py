@@ -17,6 +17,11 @@ def element_type(kind: pa.DataType) -> pa.DataType:
     return element_type(kind.value_type) if is_vector(kind) else kind
 
 
+def shape_of(kind: pa.DataType) -> list[int | None]:
+    """The dimensions of one cell, with None for a ragged one."""
+    return [getattr(kind, "list_size", None), *shape_of(kind.value_type)] if is_vector(kind) else []
+
+
 def is_array_of_numbers(kind: pa.DataType) -> bool:
     """Vectors, or matrices, whose inner dimensions are fixed."""
     if not is_vector(kind):

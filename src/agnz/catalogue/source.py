@@ -95,8 +95,11 @@ class Source:
         if rows < 1:
             raise AgnzError(f"a chunk must have at least one row, not {rows}")
         schema = self.schema_of(columns)
-        tables = row_range(self._tables(schema, start), 0, None if stop is None else stop - start)
-        chunks = regroup(tables, rows)
+        # With no columns wanted, one is still read, for the number of rows.
+        tables = self._tables(schema or self.schema_of(self.names[:1]), start)
+        chunks = regroup(row_range(tables, 0, None if stop is None else stop - start), rows)
+        if not schema:
+            chunks = (chunk.select([]) for chunk in chunks)
         first = next(chunks, None)
         yield empty_table(schema) if first is None else first
         del first
@@ -109,15 +112,13 @@ class Source:
         return next(self.chunks(sys.maxsize, columns))
 
     def _tables(self, schema: pa.Schema, start: int) -> Iterator[pa.Table]:
-        # With no columns wanted, one is still read, for the number of rows.
-        wanted = schema if len(schema) else self.schema_of(self.names[:1])
         for path, part in self._files():
             if part.n_rows is not None and start >= part.n_rows:
                 start -= part.n_rows
                 continue
             with _reading(path):
-                for table in part.tables(wanted, start):
-                    yield conform(table, wanted) if len(schema) else table.select([])
+                for table in part.tables(schema, start):
+                    yield conform(table, schema)
             self._let_go(part)
             start = 0
 
@@ -192,10 +193,11 @@ def _open_part(path: Path, hdu: int | str | None, format: str) -> Part:
         from agnz.catalogue.parquet import ParquetPart
 
         return ParquetPart(path)
-    if format in ("csv", "tsv", "text"):
-        from agnz.catalogue.text.reader import TextPart
+    if format in ("csv", "tsv", "text", "ecsv"):
+        from agnz.catalogue.text import ecsv, layout, reader
 
-        return TextPart(path)
+        if found := ecsv.find_layout(path) if format == "ecsv" else layout.find_layout(path):
+            return reader.TextPart(path, found)
     from agnz.catalogue.whole_files import open_whole
 
     return open_whole(path, hdu, format)

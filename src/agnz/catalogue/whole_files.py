@@ -78,7 +78,7 @@ def read_content(path: Path) -> bytes:
 def _read_text(path: Path, format: str) -> Any:
     from astropy.io import ascii
 
-    lines = re.split(r"\r\n|\n|\r", read_content(path).decode("utf-8-sig"))
+    lines = re.split(r"\r\n|\n|\r", read_content(path).decode("utf-8-sig").rstrip("\r\n"))
     if format == "cds":
         reader = ascii.get_reader(reader_cls=ascii.Cds, readme=str(path.with_name("ReadMe")))
         reader.data.table_name = path.name.removesuffix(".gz")
@@ -103,6 +103,8 @@ def _read_votable(path: Path, hdu: int | str | None) -> Any:
         path, {table.name or table.ID or str(place): table for place, table in enumerate(tables)}, hdu
     )
     table = chosen.to_table(use_names_over_ids=True)
+    for column in table.itercols():
+        column.description = " ".join((column.description or "").split())
     table.meta[META_KEY] = next((param.value for param in chosen.params if param.name == META_KEY), None)
     return table
 
@@ -133,7 +135,7 @@ def choose_table(path: Path, tables: dict[str, Any], hdu: int | str | None) -> A
 
 
 class WholeSink(Sink):
-    """Gathers the rows, and has Astropy write them as VOTable, HDF5 or IPAC."""
+    """Gathers the rows, and has Astropy write them as HDF5 or IPAC."""
 
     def __init__(self, file: IO[bytes], format: str, meta: Meta) -> None:
         self._file, self._format, self._meta = file, format, json.dumps(meta)
@@ -149,24 +151,9 @@ class WholeSink(Sink):
             raise AgnzError(f"this is too large to write as {self._format}; write Parquet, FITS or CSV")
 
     def finish(self) -> None:
-        write = {"votable": self._votable, "hdf5": self._hdf5, "ipac": self._ipac}[self._format]
+        write = self._hdf5 if self._format == "hdf5" else self._ipac
         with _quietly():
             write(to_astropy(plain.rectangular(pa.concat_tables(self._tables))))
-
-    def _votable(self, table: Any) -> None:
-        from astropy.io.votable import from_table, tree
-
-        for name in table.colnames:
-            kind = table[name].dtype
-            if kind.kind == "u" or kind == np.int8:  # VOTable has only signed integers and bytes
-                fits = kind != np.uint64 or not (table[name] >= 2**63).any()
-                table[name] = table[name].astype(np.int64 if fits else str)
-        document = from_table(table)
-        param = tree.Param(document, name=META_KEY, datatype="char", arraysize="*", value=self._meta)
-        document.get_first_table().params.append(param)
-        content = io.BytesIO()
-        document.to_xml(content)
-        self._file.write(content.getbuffer())
 
     def _hdf5(self, table: Any) -> None:
         table.meta[META_KEY] = self._meta
@@ -180,6 +167,9 @@ class WholeSink(Sink):
     def _ipac(self, table: Any) -> None:
         from astropy.io.ascii.ipac import IpacFormatError
 
+        for column in list(table.itercols()):
+            if column.dtype == np.uint64:  # beyond IPAC's widest integer
+                table[column.name] = column.astype(str)
         escaped = self._meta.replace("'", "\\u0027")
         text = io.StringIO()
         try:

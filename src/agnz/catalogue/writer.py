@@ -115,6 +115,10 @@ def _open_sink(file: IO[bytes], format: str, schema: pa.Schema, meta: Meta) -> S
         from agnz.catalogue.text.ecsv import EcsvSink
 
         return EcsvSink(file, schema, meta)
+    if format == "votable":
+        from agnz.catalogue.votable import VotableSink
+
+        return VotableSink(file, schema, meta)
     from agnz.catalogue.whole_files import WholeSink
 
     return WholeSink(file, format, meta)

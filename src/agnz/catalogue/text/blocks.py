@@ -15,12 +15,14 @@ import pyarrow.csv
 from agnz.catalogue import limits
 from agnz.catalogue.formats import open_bytes
 from agnz.catalogue.text.cells import BLANKS, tidy
-from agnz.catalogue.text.layout import RULE, WHITESPACE, Layout
+from agnz.catalogue.text.layout import Layout
+from agnz.catalogue.text.lines import WHITESPACE, is_rule
 from agnz.core.columns import from_numpy, whole
 from agnz.core.errors import AgnzError
 
 FIRST_BLOCK_BYTES = 1 << 17
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
+_SUMMARY_LABELS = ("Total", "TOTAL", "Totals", "Sum", "Mean", "Average", "Median")
 
 
 class Block(NamedTuple):
@@ -41,8 +43,7 @@ def read_blocks(path: Path, offset: int) -> Iterator[Block]:
                 yield Block(offset, content, is_open)
                 offset, rest = offset + len(content), b""
             rest, size = rest + piece[end:], BLOCK_BYTES
-            if len(rest) > limits.ROW_BYTES:
-                raise AgnzError(f"{path} has a line longer than the limit of {limits.ROW_BYTES >> 20} MB")
+            limits.check_line(path, len(rest))
         if rest:
             yield Block(offset, rest, rest.count(b'"') % 2 == 1)
 
@@ -65,7 +66,7 @@ class Parser:
     """pyarrow reads a regular block; an irregular one is first put in order by Python's `csv`."""
 
     def __init__(self, path: Path, layout: Layout) -> None:
-        self._path, self._layout = path, layout
+        self._path, self._layout, self._names = path, layout, list(layout.fields)
         self.has_short_rows = False
 
     def parse(self, block: Block, names: Sequence[str], floats: Sequence[str]) -> dict[str, pa.Array]:
@@ -80,7 +81,7 @@ class Parser:
                     columns = self._columns(content, names, direct)
                 except pa.ArrowInvalid:
                     continue
-                if self._is_all_rows(columns[layout.names[0]]):
+                if self._is_all_rows(columns[self._names[0]]):
                     return columns
                 break
         try:
@@ -90,14 +91,12 @@ class Parser:
 
     def _columns(self, content: bytes, names: Sequence[str], floats: Sequence[str]) -> dict[str, pa.Array]:
         layout = self._layout
-        types = dict.fromkeys([layout.names[0], *names, *layout.unused], pa.string()) | dict.fromkeys(
+        types = dict.fromkeys([self._names[0], *names, *layout.unused], pa.string()) | dict.fromkeys(
             floats, pa.float64()
         )
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content or b"\n"),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 1, column_names=layout.names
-            ),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=self._names),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -112,21 +111,21 @@ class Parser:
         }
         for name in layout.unused:
             if columns[name].null_count < len(table):
-                raise AgnzError(f"column {layout.names.index(name) + 1} has values but no name; give it one")
+                raise AgnzError(f"column {self._names.index(name) + 1} has values but no name; give it one")
         return columns
 
     def _is_all_rows(self, first: pa.Array) -> bool:
-        """A blank row, a comment or a repeated header shows in the first column."""
+        """A blank row, a comment, a total or a repeated header shows in the first column."""
         if first.null_count:
             return False
         if first.type != pa.string():
             return True
         if self._layout.delimiter == WHITESPACE and pc.starts_with(first, "#").true_count:
             return False
-        return not pc.equal(first, from_numpy(self._layout.names[:1])[0]).true_count
+        return not pc.is_in(first, from_numpy([self._names[0], *_SUMMARY_LABELS])).true_count
 
     def _put_in_order(self, block: Block, content: bytes) -> bytes:
-        layout, width = self._layout, len(self._layout.names)
+        layout, width = self._layout, len(self._names)
         lines = io.StringIO(content.decode(), newline="").readlines()
         for place, line in enumerate(lines):
             if line.startswith(("#Table", "#RESOURCE")):
@@ -143,6 +142,12 @@ class Parser:
         place = 0
         try:
             for cells in reader:
+                if (
+                    cells
+                    and cells[0] in _SUMMARY_LABELS
+                    and not "".join(lines[place + 1 : place + 2]).strip()
+                ):
+                    raise self._error(block, place, "is a summary and not a source; remove it")
                 if self._is_row(lines[place], cells):
                     if len(cells) != width:
                         cells = self._fitted(
@@ -155,17 +160,17 @@ class Parser:
         return result.getvalue().encode()
 
     def _is_row(self, line: str, cells: list[str]) -> bool:
-        names = self._layout.names
+        names = self._names
         if cells and cells[0].strip() not in ("", names[0], "\x1a") and len(cells) == len(names):
             return True
         if not "".join(cells).strip(" \t\x1a"):
             return not self._layout.has_key and len(cells) == len(names) and bool(line.strip(" \r\n"))
         is_header = all(cell.strip() in (name, "") for cell, name in zip(cells, names, strict=False))
-        return not is_header and not (RULE.fullmatch(line) and "---" in line)
+        return not is_header and not is_rule(line)
 
     def _fitted(self, cells: list[str], block: Block, place: int, *, is_cut: bool) -> list[str]:
         """Spreadsheets drop or add empty cells at the end of a row. Any other misfit is refused."""
-        width = len(self._layout.names)
+        width = len(self._names)
         count = f"has {len(cells)} cell{'s' * (len(cells) > 1)} where the header has {width}"
         if "".join(cells[width:]).strip():
             raise self._error(block, place, f"{count}; put quotes around any cell that holds the separator")

@@ -1,13 +1,14 @@
 """From cells of text to typed columns, without changing what they say."""
 
 from enum import IntFlag, auto
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from agnz.catalogue.text import formulas
-from agnz.core.columns import from_numpy, null_mask, text_bytes, values
+from agnz.core.columns import from_numpy, matches, null_mask, text_bytes, values
 
 # These are blanks among numbers, and themselves among names.
 BLANKS = ("", "null", "NULL", "Null", "NA", "N/A", "n/a", "#N/A", "None", "--", "---", "\\N", "<NA>")
@@ -31,7 +32,7 @@ class Seen(IntFlag):
     BOOLEAN = auto()
     TEXT = auto()
 
-    @property
+    @cached_property
     def type(self) -> pa.DataType:
         """The type that holds all such cells exactly."""
         if not self:
@@ -56,7 +57,20 @@ def tidy(text: pa.Array, *, decimal_comma: bool) -> pa.Array:
         offsets = text_bytes(text)[1]
     if (empty := offsets[1:] == offsets[:-1]).any():
         text = pc.if_else(from_numpy(empty), _NO_TEXT, text)
-    return pc.replace_substring_regex(text, f"^{COMMA_NUMBER}$", r"\1.\2") if decimal_comma else text
+    if decimal_comma:
+        text = _ungrouped(text, "[. \u00a0\u202f]", ",")
+        text = pc.replace_substring_regex(text, f"^{COMMA_NUMBER}$", r"\1.\2")
+    return text
+
+
+def _ungrouped(text: pa.Array, separator: str, point: str) -> pa.Array:
+    """Without separators of thousands, where the decimal point shows that this is what they are."""
+    grouped = matches(text, rf"[+-]?\d{{1,3}}({separator}\d{{3}})+{point}\d+")
+    return (
+        pc.if_else(grouped, pc.replace_substring_regex(text, separator, ""), text)
+        if grouped.true_count
+        else text
+    )
 
 
 def infer(text: pa.Array, known: Seen) -> tuple[Seen, pa.Array]:
@@ -85,6 +99,8 @@ def _numbers(text: pa.Array, known: Seen) -> tuple[Seen, pa.Array]:
             return _integers(text)
         if len(integers := text.filter(is_integer)):
             seen = _integers(integers)[0]
+        if matches(text, r"\d{16,}\.0*").true_count:
+            seen |= Seen.OVER_53_BITS
     for spelling in (lambda: text, lambda: _respelled(text)):
         try:
             numbers = spelling()
@@ -103,8 +119,7 @@ def _respelled(text: pa.Array) -> pa.Array:
     """With a typographic minus, Fortran's exponent and separators of thousands undone."""
     text = pc.replace_substring(text, "\u2212", "-")
     text = pc.replace_substring_regex(text, r"(\.\d+)[dD]([+-]\d+)$", r"\1e\2")
-    grouped = pc.match_substring_regex(text, r"^[+-]?\d{1,3}(,\d{3})+\.\d+$")
-    return pc.if_else(grouped, pc.replace_substring(text, ",", ""), text)
+    return _ungrouped(text, ",", r"\.")
 
 
 def _integers(text: pa.Array) -> tuple[Seen, pa.Array]:

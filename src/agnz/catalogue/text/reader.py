@@ -15,8 +15,7 @@ from agnz.catalogue.editing import empty_table, row_range
 from agnz.catalogue.part import Part
 from agnz.catalogue.text.blocks import Block, Parser, read_blocks
 from agnz.catalogue.text.cells import Seen, infer
-from agnz.catalogue.text.layout import find_layout
-from agnz.core.columns import make_field
+from agnz.catalogue.text.layout import Layout
 from agnz.core.threads import ordered_map
 
 KEPT_BYTES = 192 << 20
@@ -24,11 +23,11 @@ Kinds = dict[str, Seen]
 
 
 class TextPart(Part):
-    def __init__(self, path: Path) -> None:
-        self._path, self._layout = path, find_layout(path)
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self._path, self._layout = path, layout
         self._parser = Parser(path, self._layout)
-        self.names = [name for name in self._layout.names if name not in self._layout.unused]
-        self.n_rows, self.meta = None, {}
+        self.names = [name for name in layout.fields if name not in layout.unused]
+        self.n_rows, self.meta = None, layout.meta
         self._seen: Kinds = {}
         self._block_rows: list[int] = []
         self._kept: list[pa.Table] = []
@@ -54,7 +53,7 @@ class TextPart(Part):
         return self._schema({name: self._seen[name] for name in columns})
 
     def head(self, n: int) -> pa.Table:
-        seen, tables, rows = dict.fromkeys(self.names, Seen.NOTHING), [], 0
+        seen, tables, rows = self._declared(self.names), [], 0
         for block in self._blocks():
             seen, table = self._typed(block, seen)
             tables.append(table)
@@ -79,7 +78,7 @@ class TextPart(Part):
         return row_range(tables, start - sum(self._block_rows[:skipped]))
 
     def _survey(self, columns: Sequence[str]) -> None:
-        seen = dict.fromkeys(columns, Seen.NOTHING)
+        seen = self._declared(columns)
         self._kept, self._block_rows, size = [], [], 0
         blocks = self._blocks()
         if (block := next(blocks, None)) is not None:
@@ -96,25 +95,26 @@ class TextPart(Part):
         self._seen |= seen
         self.n_rows = sum(self._block_rows)
 
+    def _declared(self, columns: Sequence[str]) -> Kinds:
+        kinds = {pa.string(): Seen.TEXT, pa.float32(): Seen.FLOAT, pa.float64(): Seen.FLOAT}
+        return {name: kinds.get(self._layout.fields[name].type, Seen.NOTHING) for name in columns}
+
     def _blocks(self) -> Iterator[Block]:
         return read_blocks(self._path, self._layout.offset)
 
     def _typed(self, block: Block, known: Kinds) -> tuple[Kinds, pa.Table]:
         floats = [name for name, seen in known.items() if seen.type == pa.float64()]
         cells = self._parser.parse(block, list(known), floats)
-        kinds, arrays = {}, []
-        for name, seen in known.items():
-            kinds[name], array = (
-                infer(cells[name], seen) if cells[name].type == pa.string() else (seen, cells[name])
-            )
-            arrays.append(array)
-        return kinds, pa.Table.from_arrays(arrays, list(known))
+        kinds = dict(known)
+        for name in known:
+            if cells[name].type == pa.string() and self._layout.fields[name].type != pa.string():
+                kinds[name], cells[name] = infer(cells[name], known[name])
+        return kinds, pa.Table.from_arrays([cells[name] for name in known], list(known))
 
     def _schema(self, kinds: Kinds) -> pa.Schema:
-        units = dict(zip(self._layout.names, self._layout.units, strict=True))
-        described = self._layout.descriptions
+        fields = [self._layout.fields[name] for name in kinds]
         return pa.schema(
-            make_field(name, seen.type, units[name], *described.get(name, ())) for name, seen in kinds.items()
+            field.with_type(kinds[field.name].type) if field.type == pa.null() else field for field in fields
         )
 
 

@@ -1,0 +1,22 @@
+import pytest
+
+from agnz.catalogue import open_catalogue
+from agnz.catalogue.text import blocks
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Save text or bytes as a file, and open it."""
+
+    def open_content(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return open_catalogue(tmp_path / name)
+
+    return open_content
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """So that a few rows of text span many blocks."""
+    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 64)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)

@@ -1,0 +1,142 @@
+import io
+import sys
+
+import numpy as np
+import pandas
+import pyarrow as pa
+import pytest
+from astropy.table import Table
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from agnz.catalogue import open_catalogue, open_writer, write_table
+from agnz.core.columns import description_of, floats, make_table, unit_of
+from agnz.core.errors import AgnzError
+
+RICH = ["fits", "fits.gz", "parquet", "ecsv", "vot", "hdf5"]
+PLAIN = ["csv", "csv.gz", "tsv", "tbl"]
+META = {"model": 'it\'s é & "x" / y', "edges": [0.4, 1e-7], "long": {"text": "a b  ' & " * 40}}
+DESCRIPTION = "The source's flux in µJy, as the survey's 'best' / first pipeline measured it, at some length"
+TABLE = make_table(
+    {
+        "id": (pa.array([1237652943176138869, None, -3]), None, None),
+        "specobjid": (np.array([2**64 - 2, 1, 2], np.uint64), None, None),
+        "code": (np.array(["0012", "-0012", "+27 04"]), None, None),
+        "name": (np.array(["Côté", "北京", 'a, "b"']), None, None),
+        "small": (pa.array([255, 0, None], pa.uint8()), None, None),
+        "flag": (np.array([True, False, True]), None, None),
+        "flux": (pa.array([0.1, None, 1 / 3]), "mJy", DESCRIPTION),
+        "vector": (np.arange(6, dtype=np.float32).reshape(3, 2), "mag", None),
+    }
+)
+
+
+@pytest.mark.parametrize("suffix", RICH + PLAIN)
+def test_nothing_is_lost(suffix, tmp_path):
+    path = tmp_path / f"out.{suffix}"
+    with open_writer(path, meta=META) as writer:
+        for start, length in ((0, 0), (0, 1), (1, 2)):
+            writer.write(TABLE.slice(start, length))
+    source = open_catalogue(path)
+    back = source.read()
+    for name in ("id", "code", "name", "small"):
+        assert back[name].to_pylist() == TABLE[name].to_pylist()
+    assert [int(cell) for cell in back["specobjid"].to_pylist()] == [2**64 - 2, 1, 2]
+    assert [str(cell) for cell in back["flag"].to_pylist()] == ["True", "False", "True"]
+    assert_array_equal(floats(back["flux"]), [0.1, np.nan, 1 / 3])
+    if suffix in RICH:
+        assert back["vector"].equals(TABLE["vector"])
+        assert description_of(back.field("flux")) == DESCRIPTION
+    else:
+        assert_array_equal(floats(back["vector_1"]), [1, 3, 5])
+    if suffix in [*RICH, "tbl"]:
+        assert unit_of(back.field("flux")) == "mJy"
+        assert source.meta == META
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot", "hdf5"])
+def test_astropy_reads_what_is_written(suffix, tmp_path):
+    write_table(TABLE, tmp_path / f"out.{suffix}", meta=META)
+    table = Table.read(tmp_path / f"out.{suffix}")
+    assert table["id"].tolist() == [1237652943176138869, None, -3]
+    assert [table["name"][1], table["code"][0]] == ["北京", "0012"]
+    assert table["flux"].unit == "mJy"
+    assert table["flux"].description.startswith("The source's flux")
+    assert_array_equal(table["vector"], [[0, 1], [2, 3], [4, 5]])
+
+
+def test_csv_and_parquet_open_with_default_settings(tmp_path):
+    table = TABLE.select(["specobjid", "name", "flag", "flux"])
+    write_table(table, tmp_path / "out.csv", meta=META)
+    write_table(table.select(["specobjid", "flux"]), tmp_path / "out.parquet", meta=META)
+    frame = pandas.read_csv(tmp_path / "out.csv")
+    assert frame.iloc[0].tolist() == [2**64 - 2, "Côté", True, 0.1]
+    assert (
+        Table.read(
+            tmp_path / "out.csv",
+            encoding="utf-8",
+            fast_reader=False,
+            include_names=["name", "flux"],
+            converters={"specobjid": str},
+        )["name"][2]
+        == 'a, "b"'
+    )
+    assert Table.read(tmp_path / "out.parquet")["flux"].unit == "mJy"
+
+
+@pytest.mark.parametrize("suffix", RICH + PLAIN)
+def test_no_rows(suffix, tmp_path):
+    table = TABLE.select(["id", "name", "flux"]).slice(0, 0)
+    write_table(table, tmp_path / f"out.{suffix}")
+    (chunk,) = open_catalogue(tmp_path / f"out.{suffix}").chunks(10)
+    assert (len(chunk), chunk.schema.names) == (0, table.schema.names)
+    assert suffix not in RICH or chunk.schema.types == table.schema.types
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot", "hdf5", "csv"])
+def test_types_that_a_format_lacks_become_text_or_padded_vectors(suffix, tmp_path):
+    table = pa.table(
+        {
+            "day": pa.array([1, 2], pa.date32()),
+            "nested": [{"a": 1}, {"a": 2}],
+            "kind": pa.array(["x", "y"]).dictionary_encode(),
+            "ragged": [[1.5], [2.5, 3.5]],
+        }
+    )
+    write_table(table, tmp_path / f"out.{suffix}")
+    back = open_catalogue(tmp_path / f"out.{suffix}").read().to_pylist()[1]
+    ragged = "[2.5,3.5]" if suffix == "csv" else [2.5, 3.5]
+    assert back == {"day": "1970-01-03", "nested": '{"a":2}', "kind": "y", "ragged": ragged}
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "parquet", "vot", "hdf5", "tbl"])
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(meta=st.dictionaries(st.text(), st.text("ab &'\"\\/=é\n", min_size=50, max_size=300), max_size=3))
+def test_any_record_survives(suffix, tmp_path, meta):
+    write_table({"a": [1]}, tmp_path / f"out.{suffix}", meta=meta, overwrite=True)
+    assert open_catalogue(tmp_path / f"out.{suffix}").meta == meta
+
+
+@pytest.mark.parametrize("format", [None, "fits", "parquet", "votable"])
+def test_standard_output_feeds_standard_input(format, capfdbinary, monkeypatch):
+    table = TABLE.select(["id", "code"])
+    write_table(table, "-", format=format)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(capfdbinary.readouterr().out)))
+    source = open_catalogue("-")
+    assert source.read().to_pydict() == table.to_pydict()
+    copy = source.paths[0]
+    del source
+    assert not copy.exists()
+
+
+@pytest.mark.parametrize("suffix", RICH + PLAIN)
+def test_an_interrupt_leaves_the_old_file_and_nothing_else(suffix, tmp_path):
+    path = tmp_path / f"out.{suffix}"
+    path.write_text("old")
+    with pytest.raises(AgnzError, match="overwrite"):
+        write_table(TABLE, path)
+    with pytest.raises(KeyboardInterrupt), open_writer(path, overwrite=True) as writer:
+        writer.write(TABLE)
+        raise KeyboardInterrupt
+    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
