@@ -1,10 +1,10 @@
 """The two papers' data files: where they are kept, and fetching them from their authors' repositories."""
 
-import os
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
+from agnz.core.cache import cache_directory
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 
@@ -14,13 +14,6 @@ ORIGINS = {
     "largess": f"{_GITHUB}/marcinglowacki/wise_redshift_estimator/a5ac5ed70703ca71de99cd0ffe626b1431b8182a/",
 }
 LARGESS_FILE = "jhyc_wise_spec.txt"
-
-
-def cache_directory(collection: str) -> Path:
-    """Where a collection is downloaded to: under AGNZ_CACHE, or else the user's cache."""
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("AGNZ_CACHE") or user_cache_path("agnz")).expanduser() / collection
 
 
 def largess_path(explicit: PathLike | None = None) -> Path:

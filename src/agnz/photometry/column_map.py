@@ -72,9 +72,9 @@ class ColumnMap:
         for reading in self.readings:
             place = names.index(reading.band)
             band = self.request.bands[place]
-            is_catalogued_wise = band.name in WISE and reading.unit == "mag"
+            is_allwise = band.name in WISE and reading.unit == "mag" and reading.origin != "CatWISE"
             quality = None
-            if is_catalogued_wise and ph_qual is not None:
+            if is_allwise and ph_qual is not None:
                 quality = marks.quality_marks(ph_qual[WISE.index(band.name)])
             found = _decode(band, reading, numbers, quality)
             flux[place], error[place], is_limit[place] = found[:3]

@@ -19,7 +19,7 @@ class Convention:
         patterns: names of the value column, between spaces. One with no `{}` and several bands is a vector.
         unit, system: what the values are if the file gives no unit; None if the name does not tell.
         errors: names of the error column that `ERROR_NAMES` would miss.
-        markers: the row applies only where the file also has one of these columns.
+        markers: the row applies only where the file also has one of these columns, or both of `a+b`.
         is_loose: people use the name for other things too, so the values are checked.
     """
 
@@ -96,9 +96,9 @@ CONVENTIONS = (
                aperture="model", dereddened=True),
 
     Convention("SDSS quasars", _GALEX, "{}", "nmgy", "ab", markers="{}_ivar"),
-    Convention("GALEX", _GALEX, "{}_mag mag_{} {}", "mag", "ab", is_loose=True),
+    Convention("GALEX", _GALEX, "{}_mag mag_{} {}", "mag", "ab", "{}_err e_{}", is_loose=True),
     Convention("GALEX", _GALEX, "{}_flux", "uJy", "ab", markers="{}_fluxerr"),
-    Convention("SDSS quasars", _UKIDSS, "{}flux", "W/m2/Hz", "ab", markers="ukidss_matched psfflux"),
+    Convention("SDSS quasars", _UKIDSS, "{}flux", "W/m2/Hz", "ab", markers="ukidss_matched yflux+kflux"),
     Convention("XDQSO", _UKIDSS, "apercsiflux3_{}", "W/m2/Hz", "ab", "apercsiflux3err_{}"),
     Convention("UKIDSS", _UKIDSS | {"j_1": "ukidss_j"}, "{}apermag3", "mag", "vega", markers="kapermag3"),
 
@@ -111,13 +111,15 @@ CONVENTIONS = (
     Convention("DES", _DECAM, "mag_auto_{}", "mag", "ab", markers="coadd_object_id", aperture="model"),
     Convention("RAIL", _LSST, "mag_{}_lsst", "mag", "ab"),
 
-    Convention("FIRST, NVSS", _RADIO, "nvss_totintflux s1.4 first_totintflux first_flux fint int_flux_20_cm "
+    Convention("FIRST, NVSS", _RADIO, "first_totintflux nvss_totintflux s1.4 first_flux fint int_flux_20_cm "
                "flux_20_cm", "mJy", "ab"),
     Convention("G4Jy", _RADIO, "s_1400", "Jy", "ab", markers="g4jy_name s_nvssorsumss"),
     Convention("1.4 GHz", _RADIO, "radio_flux s_1400 flux_1400 flux_1p4ghz s_1p4ghz s_1.4ghz s_20cm", None),
 
-    Convention("survey in the name", _NOT_RADIO, "{}_mag mag_{} {}", "mag", is_loose=True),
+    Convention("survey in the name", _NOT_RADIO, "{}_mag mag_{} {}", "mag", None, "{}_err e_{}",
+               is_loose=True),
     Convention("survey in the name", _NOT_RADIO, "{}_flux flux_{}", None),
+    Convention("survey in the name", _WISE, "{}_nmgy", "nmgy"),
 )
 # fmt: on
 

@@ -52,12 +52,12 @@ def declared_reading(
             raise AgnzError(f"--column {band.name}: the unit is {word!r}, not one of {', '.join(UNIT_WORDS)}")
     place = sample.locate(text)
     reading = next((found for found in known if found.value == place), None)
-    if reading is not None and reading.band == band.name:
-        reading = replace(reading, rivals=())
+    if reading is not None:
+        reading = replace(reading, band=band.name, rivals=())
     else:
         name = simplify(place.column)
         unit, system = unit_in_name(name) or _usual_unit(band, name)
-        reading = Reading(band.name, place, unit, system, "user", is_loose=True)
+        reading = Reading(band.name, place, unit, system, "user", is_loose=True, dereddened="dered" in name)
         reading = with_companions(reading, sample, [f"{name}e"] if band.name in WISE else [])
     if word is not None:
         unit, system = UNIT_WORDS[word.lower()]

@@ -1,5 +1,6 @@
 """Galactic reddening for each row, from whatever the file holds."""
 
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -71,16 +72,14 @@ def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
         return None if given.lower() == "none" else Dust("ebv", (sample.locate(given),))
     if given is not None:
         return Dust("constant", constant=given)
-    if named := options.columns.get("extinction"):
-        vector = sample.locate(named, allow_vector=True).column
-        if sample.width(vector) != len(SDSS):
-            raise AgnzError(
-                f"extinction={named} must hold five values a row, for ugriz; or name an ebv column"
-            )
-    else:
-        vector = sample.first(EXTINCTION_VECTORS) or ""
-    if vector and sample.width(vector) == len(SDSS):
-        return Dust("extinction", tuple(Place(vector, element) for element in range(len(SDSS))), SDSS)
+    named = options.columns.get("extinction")
+    for name in [named] if named else EXTINCTION_VECTORS:
+        if elements := sample.vector(name, len(SDSS)):
+            return Dust("extinction", tuple(elements), SDSS)
+    if named:
+        raise AgnzError(
+            f"--column extinction={named} names no column of five values, for ugriz; or give --ebv"
+        )
 
     found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
     extinctions = {
@@ -89,8 +88,10 @@ def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
     by_band = Dust("extinction", tuple(extinctions.values()), tuple(extinctions))
     if len(extinctions) > 1:
         return by_band
-    if (column := sample.first(EBV_NAMES)) and not sample.width(column):
-        return Dust("ebv", (Place(column),))
+    for name in (name for usual in EBV_NAMES for name in sample.namesakes(usual)):
+        # VizieR's e_B-V is the error of a colour.
+        if not sample.width(name) and not (name.startswith("e_") and name[2:] in sample.names):
+            return Dust("ebv", (Place(name),))
     for word, band in (OPTICAL_SURVEYS["decam"] | {"w1": "w1", "w2": "w2"}).items():
         if (column := sample.first([f"mw_transmission_{word}"])) and not sample.width(column):
             return Dust("transmission", (Place(column),), (band,))
@@ -129,7 +130,8 @@ def _sfd_map() -> Any:
     except ImportError:
         raise AgnzError("--ebv sfd needs the dustmaps package: pip install 'agnz[dust]'") from None
     try:
-        return SFDQuery()
+        with redirect_stdout(None):  # it prints its own advice where our results may go
+            return SFDQuery()
     except OSError:
         raise AgnzError(
             "dustmaps has no copy of the SFD map; run: python -c 'import dustmaps.sfd as m; m.fetch()'"

@@ -1,5 +1,6 @@
 """Settling what a column's numbers mean from units, options and values, or stopping where nothing does."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,17 @@ from agnz.photometry.decoding import real_magnitudes
 from agnz.photometry.places import Sample
 from agnz.photometry.recognition import Reading
 from agnz.photometry.request import ReadOptions
-from agnz.photometry.units import FLUX_UNITS, is_blank_unit, parse_unit
+from agnz.photometry.units import FLUX_UNITS, LN_FLUX_PER_MAG, is_blank_unit, parse_unit
 
 # Fewer odd rows than this are odd sources, to be flagged by the model, and no sign of a wrong column.
 ENOUGH_ROWS = 5
 # No WISE catalogue reaches these Vega magnitudes, and most sources in AB are fainter.
 _BEYOND_VEGA = {"w1": 19.7, "w2": 19.2, "w3": 14.3, "w4": 11.5}
+# The 5-sigma depth that errors imply: near 16 in AllWISE and 17 in CatWISE, but 3.3 more in AB.
+_BEYOND_W2_DEPTH = 18.8
+_DEREDDENED = (
+    r"de-?reddened|(extinction|dust|reddening)[ -]corrected|corrected for (galactic )?(ext|dust|red)"
+)
 
 
 def settle(band: Band, reading: Reading, sample: Sample, options: ReadOptions) -> Reading:
@@ -27,9 +33,15 @@ def settle(band: Band, reading: Reading, sample: Sample, options: ReadOptions) -
         raise AgnzError(
             f"{', '.join((column, *reading.rivals))} could each be {band.name}; choose with {choose}"
         )
+    if (
+        sample.is_text(column)
+        and np.isinf(sample[reading.value]).sum() > np.isfinite(sample[reading.value]).sum()
+    ):
+        example = sample.column(column)[int(np.isinf(sample[reading.value]).argmax())]
+        raise AgnzError(f"{column} holds text such as '{example}' where numbers are needed; see --column")
     if band.is_feature:
         return replace(reading, unit="feature", system=None)
-    reading = _with_file_units(reading, sample, choose)
+    reading = _with_description(band, _with_file_units(reading, sample, choose), sample.description(column))
     if reading.unit is None:
         raise AgnzError(
             f"{column} has no unit; add {choose}:UNIT, with UNIT one of Jy, mJy, uJy, nJy, W/m2/Hz, nmgy-ab, "
@@ -83,6 +95,17 @@ def _with_file_units(reading: Reading, sample: Sample, choose: str) -> Reading:
     return replace(reading, error_scale=parsed[2])
 
 
+def _with_description(band: Band, reading: Reading, description: str) -> Reading:
+    """What a column's description plainly says of its system and of dust."""
+    text = description.lower()
+    if re.search(_DEREDDENED, text) and not re.search(r"\b(not?|non|un\w+|without|before)\b", text):
+        reading = replace(reading, dereddened=True)
+    says_ab, says_vega = bool(re.search(r"\bAB\b", description)), "vega" in text
+    if band.ab_offset and not reading.is_stated and says_ab != says_vega:
+        return replace(reading, system="ab" if says_ab else "vega", is_stated=True)
+    return reading
+
+
 def _check_magnitudes(band: Band, reading: Reading, sample: Sample, choose: str) -> None:
     """Stop at fluxes under a name that usually means magnitudes."""
     values = sample[reading.value]
@@ -115,7 +138,8 @@ def check_vega(readings: list[Reading], sample: Sample) -> None:
     if "w2" in wise and wise["w2"].error is not None and not wise["w2"].is_ivar:
         error = sample[wise["w2"].error]
         measured = real["w2"] & (error > 0) & (error < 9)
-        if _is_usual((values["w2"][measured] > 17) & (error[measured] < 0.1), 0.5):
+        depth = values["w2"][measured] - 2.5 * np.log10(5 * LN_FLUX_PER_MAG * error[measured])
+        if _is_usual(depth > _BEYOND_W2_DEPTH, 0.6):
             signs.append("W2 is fainter than WISE can measure so precisely")
     if signs:
         columns = ", ".join(str(reading.value) for reading in wise.values())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from agnz.photometry.bands import OPTICAL_SURVEYS
-from agnz.photometry.conventions import LETTER_PATTERNS
+from agnz.photometry.conventions import ERROR_NAMES, LETTER_PATTERNS
 from agnz.photometry.decoding import real_magnitudes
 from agnz.photometry.places import Place, Sample
 from agnz.photometry.recognition import Reading, with_companions
@@ -56,7 +56,9 @@ def letter_families(sample: Sample, taken: set[str]) -> list[Family]:
                 columns = [name for name in columns if name.islower()] or columns
             if columns:
                 reading = Reading(letter, Place(columns[0]), unit, None, "letter", rivals=tuple(columns[1:]))
-                readings[letter] = with_companions(replace(reading, is_loose=True), sample)
+                # Beside a bare z, z_err is the error of that column.
+                errors = [] if sample.namesakes(letter) else [name.format(letter) for name in ERROR_NAMES]
+                readings[letter] = with_companions(replace(reading, is_loose=True), sample, errors)
         is_johnson = bool(has & set("bv")) and not has >= set("gr")
         surveys = [name for name, bands in OPTICAL_SURVEYS.items() if readings.keys() <= bands.keys()]
         if readings:

@@ -53,7 +53,8 @@ def find_flag_columns(sample: Sample, options: ReadOptions, wanted: list[str]) -
             names = [] if given.lower() == "none" else [sample.locate(given).column]
         else:
             names = [name for usual in FLAG_COLUMNS[key] for name in sample.namesakes(usual)]
-            names = [name for name in names if not sample.width(name)]
+            # e_X is no "ex".
+            names = [name for name in names if not sample.width(name) and not name.startswith("e_")]
             names = [name for name in names if key != "type" or _holds_types(sample, name)]
         if names:
             found[key] = names[0]
@@ -62,7 +63,7 @@ def find_flag_columns(sample: Sample, options: ReadOptions, wanted: list[str]) -
 
 def _holds_types(sample: Sample, column: str) -> bool:
     """`type` names many things; this one must speak of shapes."""
-    if is_text(whole(sample.column(column)).type):
+    if sample.is_text(column):
         return bool(
             np.isin(np.strings.upper(_words(sample.column(column))), POINT_TYPES + EXTENDED_TYPES).any()
         )
@@ -106,7 +107,7 @@ def is_artefact(letters: NDArray[np.uint8]) -> Bools:
 
 def limit_marks(numbers: Numbers, column: str) -> Marks:
     """A column of true and false, or of VizieR's < and >."""
-    if is_text(whole(numbers.column(column)).type):
+    if numbers.is_text(column):
         is_limit = np.isin(
             _words(numbers.column(column)), (b"<", b">", b"True", b"true", b"TRUE", b"T", b"1")
         )
@@ -117,6 +118,6 @@ def limit_marks(numbers: Numbers, column: str) -> Marks:
 
 
 def is_extended_type(numbers: Numbers, column: str) -> Bools:
-    if is_text(whole(numbers.column(column)).type):
+    if numbers.is_text(column):
         return np.isin(_words(pc.utf8_upper(whole(numbers.column(column)).cast(pa.string()))), EXTENDED_TYPES)
     return numbers[Place(column)] == SDSS_GALAXY

@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from agnz.core.arrays import Floats
-from agnz.core.columns import floats, is_vector, unit_of
+from agnz.core.columns import description_of, floats, is_text, is_vector, matches, unit_of, whole
 from agnz.core.errors import AgnzError
+
+_NULL_WORD = r"\s*(?i:|[+-]?nan|null|none|na|n/a|#n/a|<na>|indef|missing|masked|-+|\.+|\*+|\?|\\n)\s*"
 
 
 @cache
@@ -31,6 +33,14 @@ class Place(NamedTuple):
         return self.column if self.element is None else f"{self.column}[{self.element}]"
 
 
+def _numbers_of(column: pa.ChunkedArray) -> Floats:
+    """A cell of text that is neither a number nor a word for null is infinite, and so flagged as bad."""
+    numbers = floats(column)
+    if is_text((cells := whole(column)).type):
+        numbers[np.isnan(numbers) & (floats(matches(cells.cast(pa.string()), _NULL_WORD)) == 0)] = np.inf
+    return numbers
+
+
 class Numbers:
     """A table's columns as floats, each converted once. The arrays are shared, so do not write to them."""
 
@@ -40,12 +50,15 @@ class Numbers:
 
     def __getitem__(self, place: Place) -> Floats:
         if place.column not in self._converted:
-            self._converted[place.column] = np.ascontiguousarray(floats(self.column(place.column)).T)
+            self._converted[place.column] = np.ascontiguousarray(_numbers_of(self.column(place.column)).T)
         values = self._converted[place.column]
         if place.element is None:
             return values
         # A chunk of empty lists has no width.
         return values[place.element] if place.element < len(values) else np.full(len(self.table), np.nan)
+
+    def is_text(self, column: str) -> bool:
+        return is_text(whole(self.column(column)).type)
 
     def column(self, name: str) -> pa.ChunkedArray:
         places = self.table.schema.get_all_field_indices(name)
@@ -74,6 +87,17 @@ class Sample(Numbers):
     def unit(self, column: str) -> str | None:
         return unit_of(self.table.schema.field(self.names.index(column)))
 
+    def description(self, column: str) -> str:
+        return description_of(self.table.schema.field(self.names.index(column))) or ""
+
+    def vector(self, name: str, width: int) -> list[Place]:
+        """The elements of a vector column, or the numbered columns that a text file splits it into."""
+        if (column := self.first([name])) and self.width(column) == width:
+            return [Place(column, element) for element in range(width)]
+        numbered = [self.first([f"{name}_{number}"]) for number in range(width + 1)]
+        is_whole = all(numbered[1:-1]) and bool(numbered[0]) != bool(numbered[-1])
+        return [Place(column) for column in numbered if column] if is_whole else []
+
     def width(self, column: str) -> int | None:
         """The length of a vector column; None for one that holds a single value a row."""
         kind = self.table.schema.types[self.names.index(column)]
@@ -81,7 +105,7 @@ class Sample(Numbers):
             return None
         return getattr(kind, "list_size", None) or len(self[Place(column)]) or 5
 
-    def locate(self, text: str, *, allow_vector: bool = False) -> Place:
+    def locate(self, text: str) -> Place:
         """The place that a user wrote as `NAME` or `NAME[2]`."""
         element = None
         if text not in self.names and (indexed := re.fullmatch(r"(.+)\[(\d{1,9})\]", text)):
@@ -92,7 +116,7 @@ class Sample(Numbers):
             hint = f"; did you mean {' or '.join(similar)}?" if similar else f"; it has {self.listing()}"
             raise AgnzError(f"the table has no column named {text}{hint}")
         width = self.width(found[0])
-        if width and element is None and not allow_vector:
+        if width and element is None:
             raise AgnzError(f"{text} holds {width} values a row; choose one, from {text}[0] up")
         if element is not None and element >= (width or 0):
             raise AgnzError(f"{text} holds {width or 1} value(s) a row, so it has no element {element}")

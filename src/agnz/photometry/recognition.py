@@ -55,15 +55,17 @@ def recognise(sample: Sample) -> list[Reading]:
 def readings_under(convention: Convention, sample: Sample) -> Iterator[Reading]:
     for pattern in convention.patterns.split():
         is_vector = "{}" not in pattern and len(convention.bands) > 1
-        for element, (word, band) in enumerate(convention.bands.items()):
-            columns = sample.namesakes(pattern.format(word))
-            if not columns or sample.width(columns[0]) != (len(convention.bands) if is_vector else None):
+        elements = sample.vector(pattern, len(convention.bands)) if is_vector else []
+        for number, (word, band) in enumerate(convention.bands.items()):
+            columns = [] if is_vector else sample.namesakes(pattern.replace("{}", word))
+            if not elements and (not columns or sample.width(columns[0])):
                 continue
-            if convention.markers and not sample.first(convention.markers.format(*[word] * 9).split()):
+            markers = [marker.split("+") for marker in convention.markers.replace("{}", word).split()]
+            if markers and not any(all(map(sample.namesakes, together)) for together in markers):
                 continue
             reading = Reading(
                 band,
-                Place(columns[0], element if is_vector else None),
+                elements[number] if elements else Place(columns[0]),
                 convention.unit,
                 convention.system,
                 convention.origin,
@@ -73,18 +75,24 @@ def readings_under(convention: Convention, sample: Sample) -> Iterator[Reading]:
                 is_stated=convention.origin == "unit in the name",
                 rivals=tuple(columns[1:]),
             )
-            yield with_companions(reading, sample, [name.format(word) for name in convention.errors.split()])
+            yield with_companions(reading, sample, convention.errors.replace("{}", word).split())
 
 
 def with_companions(reading: Reading, sample: Sample, special_errors: Iterable[str] = ()) -> Reading:
     """Add the error or inverse-variance column that goes with a value, and its column of limit marks."""
     column, element = reading.value
-    inverse = sample.first(_companion_names(column, IVAR_NAMES))
-    error = inverse or sample.first([*_companion_names(column, ERROR_NAMES), *special_errors])
-    if error is not None and sample.width(error) == sample.width(column):
+
+    def find(names: Iterable[str]) -> str | None:
+        found = next(filter(None, map(sample.namesakes, names)), [])
+        found = [name for name in found if sample.width(name) == sample.width(column)]
+        # e_gmag, and not Gaia's e_Gmag.
+        return max(found, key=lambda name: column in name, default=None)
+
+    inverse = find(_companion_names(column, IVAR_NAMES))
+    if error := inverse or find([*_companion_names(column, ERROR_NAMES), *special_errors]):
         reading = replace(reading, error=Place(error, element), is_ivar=inverse is not None)
     if element is None:
-        reading = replace(reading, limit=sample.first(pattern.format(column) for pattern in LIMIT_NAMES))
+        reading = replace(reading, limit=find(pattern.format(column) for pattern in LIMIT_NAMES))
     return reading
 
 

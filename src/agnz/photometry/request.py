@@ -103,7 +103,8 @@ class ReadOptions:
         saved = ReadOptions(**settings)
         given = {name: getattr(self, name) for name in options}
         given = {name: value for name, value in given.items() if value is not None and value is not False}
-        return replace(saved, **given | {"columns": {**saved.columns, **self.columns}})
+        given["columns"] = {**saved.columns, **self.columns}
+        return replace(saved, **given)
 
 
 def _is_size(value: object) -> bool:

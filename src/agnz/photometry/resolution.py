@@ -1,5 +1,6 @@
 """Deciding, once for a catalogue, which columns hold the bands that a model wants."""
 
+import re
 from dataclasses import replace
 
 import pyarrow as pa
@@ -129,6 +130,11 @@ def _left_out(
         notes.append(
             f"Left out {columns(psf)}: PSF magnitudes miss a galaxy's light (--aperture psf uses them)."
         )
+    for name in sorted(lacking & set(WISE)):
+        if similar := [
+            column for column in sample.names if re.search(rf"(?i)(?<![a-z\d]){name}(?!\d)", column)
+        ]:
+            notes.append(f"Found no {name}; if it is {' or '.join(similar[:2])}, add --column {name}=COLUMN.")
     if "radio" in lacking and (other := sample.first(_OTHER_RADIO_FLUXES)):
         notes.append(f"Left out {other}: if it is at 1.4 GHz, add --column radio={other}:mJy (or :Jy).")
     if guessed := [reading for reading in readings if reading.origin == "letter" and not options.optical]:

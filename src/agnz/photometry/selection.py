@@ -94,7 +94,7 @@ def _declare(name: str, place: Place, sample: Sample) -> Band:
     elif "mag" in simple:
         unit = "mag"
     values = sample[place]
-    if len(values) and np.isnan(values).all() and not sample.column(place.column).null_count:
+    if np.isinf(values).any() and not np.isfinite(values).any():
         raise AgnzError(f"the column {place} holds no numbers, so it cannot be a band")
     magnitudes = real_magnitudes(values)
     if len(magnitudes) and unit in (None, "mag"):

@@ -16,6 +16,7 @@ def command(
     ] = None,
 ) -> None:
     """Download the authors' files that xdqsoz, xdqso and --flux-cut need."""
+    from agnz.core.cache import cache_directory
     from agnz.models import downloads
 
     names = [name.lower().replace("xdqsoz", "xdqso") for name in collections or downloads.ORIGINS]
@@ -25,4 +26,4 @@ def command(
             skipped = downloads.fetch(name, mirror=mirror, advance=advance)
         for problem in skipped:
             warn(f"{problem}. Rows that need it will use fewer bands, and be flagged")
-        say(f"The {name} files are in {downloads.cache_directory(name)}")
+        say(f"The {name} files are in {cache_directory(name)}")

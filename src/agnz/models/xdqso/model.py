@@ -161,14 +161,14 @@ class XDQSO(Model):
         for place, name in enumerate(self.counts):
             rows = np.flatnonzero(which == place)
             drawn, z[rows] = fit.draw(name, i[rows], rng)
-            flux[np.ix_([names.index(band) for band in fit.bands], rows)] = drawn.flux
+            flux[np.ix_(np.array([names.index(band) for band in fit.bands]), rows)] = drawn.flux
         return Draws(Photometry.of(names, flux), z, kinds[which])
 
     def locus(self, z: Sequence[float] | Floats, *, i: float = 19.0, surveys: Sequence[str] = ()) -> "Table":
         """The mean quasar at each redshift: `z_qso`, and asinh SDSS, Vega WISE and other AB magnitudes."""
         from astropy.table import Table
 
-        redshifts, place = np.atleast_1d(np.asarray(z, np.float64)), bin_of(np.array(i))
+        redshifts, place = np.atleast_1d(np.asarray(z, np.float64)), int(bin_of(np.array(i)))
         if self.z_range is None:
             raise AgnzError(f"the model {self.name} has no redshifts; use xdqsoz")
         if place < 0 or not np.all((redshifts >= Z_MIN) & (redshifts <= Z_MAX)):
@@ -198,7 +198,7 @@ def _condition(fit: Fit, photometry: Photometry, bins: Ints) -> dict[str, Poster
     }
 
 
-def _in_row_order(pdfs: list[MixturePDF], order: list[Ints], answered: Bools) -> MixturePDF:
+def _in_row_order(pdfs: list[MixturePDF], order: Sequence[Ints], answered: Bools) -> MixturePDF:
     if len(pdfs) == 1 and answered.all():
         return pdfs[0]
     blank = MixturePDF.from_dense(np.zeros((1, 1)), 0.0, 1.0, **_RANGE)

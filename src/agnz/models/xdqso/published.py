@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from agnz.core.arrays import Floats
+from agnz.core.cache import cache_directory
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.mixture import Mixture
-from agnz.models.downloads import cache_directory
 from agnz.models.relative_flux import BIN_CENTRES, N_BINS
 from agnz.models.xdqso.densities import SURVEYS, Fit, NumberCounts
 from agnz.models.xdqso.model import XDQSO
@@ -49,18 +49,18 @@ def data_directory(directory: PathLike | None = None) -> Path:
 def load(name: str, *, directory: PathLike | None = None) -> XDQSO:
     """The model "xdqsoz" or "xdqso". A file of mixtures is read when a row first needs it."""
     folder, (description, classes) = data_directory(directory), _MODELS[name]
-    fits, sizes = [], {}
+    fits, sizes = [], []
     for surveys in (chosen for count in range(4) for chosen in combinations(SURVEYS, count)):
         paths = {kind: folder / f"{'_'.join((_STEMS[kind], *surveys))}.fits" for kind in classes}
         if all(path.is_file() for path in paths.values()):
             bands = (*SDSS, *(band for survey in surveys for band in SURVEYS[survey]))
             fits.append(Fit(bands, _FilesOfMixtures(paths, len(bands))))
-            sizes |= {path.name: path.stat().st_size for path in paths.values()}
+            sizes += [path.stat().st_size for path in paths.values()]
     if not fits:
         raise AgnzError(f"{name} needs its authors' files, and {folder} does not have them; {_REMEDY}")
     counts = {kind: read_counts(kind, folder) for kind in classes}
     every_band = (*SDSS, *(band for members in SURVEYS.values() for band in members))
-    source = {"combinations": len(fits), "bytes": sum(sizes.values())}
+    source = {"combinations": len(fits), "bytes": sum(sizes)}
     return XDQSO(name, description, fits, counts, source=source, bands=every_band)
 
 
