@@ -111,7 +111,8 @@ def test_astropy_text_formats_are_recognised_whatever_the_name(format, tmp_path)
 def test_cds_with_a_readme_and_sextractor(opened, tmp_path):
     rule = "-" * 80
     (tmp_path / "ReadMe").write_text(
-        f"Byte-by-byte Description of file: table1.dat\n{rule}\n   Bytes Format Units   Label     Explanations\n{rule}\n"
+        f"Byte-by-byte Description of file: table1.dat\n{rule}\n"
+        f"   Bytes Format Units   Label     Explanations\n{rule}\n"
         f"   1-  4  A4    ---     Name      Name\n   5-  8  F4.1  mJy     S         ? Flux\n{rule}\n"
     )
     assert opened("3C 112.5\n3C 2\n", "table1.dat").read().to_pydict() == {

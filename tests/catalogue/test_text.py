@@ -70,7 +70,6 @@ def test_resaved_files_give_the_same_table(change, opened):
         (ROWS, "no header"),
         ("1.5 2.5\n3.5 4.5\n", "no header"),
         ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3"),
-        ("w1,w1\n1,2\n", "two columns are named 'w1'"),
         ("name\tflux\na\t1,234\n", "decimals or thousands"),
         (CLEAN.encode("cp1252"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
@@ -135,6 +134,8 @@ def test_an_empty_row_among_bare_measurements_keeps_its_place(opened):
         ("w1\n1.5\n", {"w1": [1.5]}),
         ("# name dec\na +10:00:00\n", {"name": ["a"], "dec": ["+10:00:00"]}),
         ("Three words here\n\nw1 w2\n1 2\n", {"w1": [1], "w2": [2]}),
+        ("w1,w1\n1,2\n", {"w1_1": [1], "w1_2": [2]}),
+        ("refs,x\na;b,1\nc;d,2\n", {"refs": ["a;b", "c;d"], "x": [1, 2]}),
         ("w1,w2\n", {"w1": [], "w2": []}),
         ("# w1 w2\n", {"w1": [], "w2": []}),
         (",w1\n0,1.5\n", {"col1": [0], "w1": [1.5]}),
@@ -156,7 +157,8 @@ def test_small_layouts(content, expected, opened):
 
 def test_vizier_units_and_descriptions(opened):
     table = opened(
-        "#Column\tS\t(F6.1)\tFlux density\t[ucd=phot.flux]\nName\tS\n \t10-3Jy\n----\t-----\nab  \t  1.5\ncd  \t     \n\n"
+        "#Column\tS\t(F6.1)\tFlux density\t[ucd=phot.flux]\n"
+        "Name\tS\n \t10-3Jy\n----\t-----\nab  \t  1.5\ncd  \t     \n\n"
     ).read()
     assert table.to_pydict() == {"Name": ["ab", "cd"], "S": [1.5, None]}
     assert table.field("S").metadata == {

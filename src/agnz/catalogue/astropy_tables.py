@@ -47,6 +47,8 @@ def to_column(data: Any) -> pa.Array:
         data = data.value
     if isinstance(data, np.ndarray) and data.dtype.kind not in "OVc":
         return columns.from_numpy(data)
+    if isinstance(data, np.ndarray) and not len(data):
+        return pa.nulls(0, pa.string())
     if not isinstance(data, np.ndarray | list | tuple):
         try:
             return pa.array(data, from_pandas=True)

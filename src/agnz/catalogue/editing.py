@@ -1,5 +1,6 @@
 """Finding, adding and regrouping columns and rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
@@ -45,14 +46,21 @@ def unused_name(name: str, taken: set[str]) -> str:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """Names with blanks filled in. Repeats are refused, since either column could be the one meant."""
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
-            raise AgnzError(f"two columns are named {name!r}; rename or remove one")
-        seen.add(name)
+    """Blanks become `col1` and so on. Two columns `x` become `x_1` and `x_2`: neither is taken for `x`."""
+    counts, seen = Counter(names), Counter[str]()
     taken = {name.casefold() for name in names}
-    return [name or unused_name(f"col{place}", taken) for place, name in enumerate(names, 1)]
+    result = []
+    for place, name in enumerate(names, 1):
+        seen[name] += 1
+        if not name or counts[name] > 1:
+            name = unused_name(f"{name}_{seen[name]}" if name else f"col{place}", taken)
+        result.append(name)
+    return result
+
+
+def notes_on_repeats(names: Sequence[str]) -> list[str]:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    return [f"several columns are named {name}, so they are read as {name}_1, {name}_2" for name in repeated]
 
 
 def empty_table(schema: pa.Schema) -> pa.Table:

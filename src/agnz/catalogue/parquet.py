@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from agnz.catalogue import limits
 from agnz.catalogue.astropy_tables import astropy_header, with_astropy_header
-from agnz.catalogue.editing import distinct_names, row_range
+from agnz.catalogue.editing import row_range
 from agnz.catalogue.part import META_KEY, Meta, Sink, TypedPart, parse_meta
 from agnz.core.columns import is_text
 from agnz.core.threads import thread_count
@@ -27,7 +27,8 @@ class ParquetPart(TypedPart):
         with pq.ParquetFile(path) as file:
             schema, n_rows = file.schema_arrow, file.metadata.num_rows
         limits.check_width(path, columns=len(schema), row_bytes=sum(map(_cell_bytes, schema.types)))
-        distinct_names(schema.names)
+        if len(set(schema.names)) < len(schema):
+            raise ValueError("two of its columns have the same name")
         stored = schema.metadata or {}
         if _ASTROPY_KEY in stored and META_KEY.encode() not in stored:
             schema = with_astropy_header(schema, stored[_ASTROPY_KEY].decode().split("\n"))

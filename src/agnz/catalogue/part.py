@@ -65,6 +65,6 @@ class Sink(ABC):
 
 
 def parse_meta(stored: object) -> Meta:
-    """The record that an agnz writer left in a file, or nothing. Astropy may have saved it again as a dict."""
+    """The record that an agnz writer left in a file, or nothing. Astropy may have made it a dict."""
     meta = json.loads(stored) if stored and isinstance(stored, str | bytes) else stored
     return dict(meta) if isinstance(meta, dict) else {}

@@ -81,7 +81,8 @@ def _field(field: pa.Field, number: int) -> str:
     inside = f"<DESCRIPTION>{escape(text)}</DESCRIPTION>" if (text := description_of(field)) else ""
     if sizes and datatype == "long":
         inside += f'<VALUES null="{_BLANK_IN_VECTOR[datatype]}"/>'
-    return f"<FIELD {' '.join(f'{key}={quoteattr(text)}' for key, text in attributes.items() if text)}>{inside}</FIELD>"
+    listed = " ".join(f"{key}={quoteattr(text)}" for key, text in attributes.items() if text)
+    return f"<FIELD {listed}>{inside}</FIELD>"
 
 
 def _cells(array: pa.Array, blank: str | None = None) -> pa.Array:

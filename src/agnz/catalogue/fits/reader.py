@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from agnz.catalogue import limits
 from agnz.catalogue.astropy_tables import with_astropy_header
-from agnz.catalogue.editing import distinct_names
+from agnz.catalogue.editing import distinct_names, notes_on_repeats
 from agnz.catalogue.fits.header import META_KEYWORD, Extension, astropy_lines, column_storage, find_table
 from agnz.catalogue.fits.storage import Storage
 from agnz.catalogue.formats import is_compressed, open_bytes
@@ -41,7 +41,7 @@ def open_fits(path: Path, hdu: int | str | None) -> Part:
             part = FitsPart(path, table, [storage for storage in storages if storage])
         else:
             part = WholePart(partial(_read_with_astropy, path, table.number))
-    part.notes = notes
+    part.notes = [*part.notes, *notes]
     return part
 
 
@@ -62,7 +62,8 @@ class FitsPart(TypedPart):
             stated = table.text(keyword)
             return str(exact.get(stated, stated))
 
-        names = distinct_names([text(f"TTYPE{number + 1}") for number in range(len(storages))])
+        given = [text(f"TTYPE{number + 1}") for number in range(len(storages))]
+        names, self.notes = distinct_names(given), notes_on_repeats(given)
         self._storage = dict(zip(names, storages, strict=True))
         self._row = np.dtype([(name, storage.dtype) for name, storage in self._storage.items()])
         if self._row.itemsize != table.count("NAXIS1"):

@@ -19,7 +19,7 @@ class _Row(NamedTuple):
 
 
 def find_header(lines: list[Line]) -> Header | None:
-    """Each separator is tried, and the one under which the rows best agree with their header is kept."""
+    """Each separator is tried, and the one that explains the most lines is kept."""
     body = [line for line in lines if not line.is_comment and not is_rule(line.text)]
     scored = []
     for delimiter in _DELIMITERS:
@@ -27,20 +27,17 @@ def find_header(lines: list[Line]) -> Header | None:
             continue
         rows = [_Row(line, cells) for line in body if any(cells := line.cells(delimiter))]
         if header := _header(lines, rows, delimiter):
-            score = _score(header, [len(row.cells) for row in rows if row.line.end > header.line.end])
-            if score[:2] == (True, 1):
-                return header
-            scored.append((score, header))
+            scored.append((_score(header, rows), header))
     return max(scored, key=lambda pair: pair[0])[1] if scored else None
 
 
-def _score(header: Header, widths: list[int]) -> tuple[bool, float, int]:
+def _score(header: Header, rows: list[_Row]) -> tuple[bool, float, int]:
     wanted = len(header.names)
-    agreement = (
-        sum(1 if width == wanted else 0.6 * (width > 1) for width in widths) / len(widths) if widths else 1
-    )
+    widths = [len(row.cells) for row in rows if row.line.end > header.line.end]
+    explained = sum(1 if width == wanted else 0.6 * (width > 1) for width in widths)
     # Spaces also occur inside cells, so they separate only where nothing else does.
-    return header.delimiter != WHITESPACE and wanted > 1 and agreement > 0.5, agreement, wanted
+    is_firm = header.delimiter != WHITESPACE and wanted > 1 and 2 * explained >= len(widths)
+    return is_firm, explained, wanted
 
 
 def _header(lines: list[Line], rows: list[_Row], delimiter: str) -> Header | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from agnz.catalogue import limits
-from agnz.catalogue.editing import distinct_names
+from agnz.catalogue.editing import distinct_names, notes_on_repeats
 from agnz.catalogue.part import Meta
 from agnz.catalogue.text import formulas
 from agnz.catalogue.text.cells import BLANKS, COMMA_NUMBER
@@ -40,6 +40,7 @@ class Layout:
     unused: tuple[str, ...] = ()
     # Rows have names or positions, so one with every cell empty is a gap and not a source.
     has_key: bool = False
+    notes: list[str] = field(default_factory=list)
     meta: Meta = field(default_factory=dict)
 
 
@@ -69,6 +70,7 @@ def find_layout(path: Path) -> Layout:
         header.delimiter,
         {name: make_field(name, pa.null(), unit_of.get(name), *described.get(name, ())) for name in sample},
         offset,
+        notes=notes_on_repeats(given),
         decimal_comma=_has_decimal_commas(path, header.delimiter, sample),
         unused=tuple(name for name, was in zip(sample, given, strict=True) if not (was or sample[name])),
         has_key=width > 1

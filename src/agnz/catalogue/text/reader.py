@@ -39,7 +39,7 @@ class TextPart(Part):
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
         short = "some rows have fewer cells than the header; their last columns were left blank"
-        return [short] * self._parser.has_short_rows
+        return self._layout.notes + [short] * self._parser.has_short_rows
 
     def hold_everything(self) -> None:
         self._room = float("inf")
