@@ -29,7 +29,7 @@ def find_files(places: Iterable[PathLike], format: str | None) -> list[Path]:
     return files
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def _natural_order(path: PathLike) -> list[str | int]:
     """So that part-2 comes before part-10."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(path)))]
 

@@ -43,7 +43,7 @@ class Seen(IntFlag):
             return pa.string()
         if self & Seen.FLOAT:
             return pa.string() if self & Seen.OVER_53_BITS else pa.float64()
-        if self & Seen.PLUS_SIGN or Seen.OVER_63_BITS | Seen.NEGATIVE in self:
+        if self & Seen.PLUS_SIGN or (self & Seen.OVER_63_BITS and self & Seen.NEGATIVE):
             return pa.string()
         return pa.uint64() if self & Seen.OVER_63_BITS else pa.int64()
 
@@ -99,7 +99,7 @@ def _numbers(text: pa.Array, known: Seen) -> tuple[Seen, pa.Array]:
             return _integers(text)
         if len(integers := text.filter(is_integer)):
             seen = _integers(integers)[0]
-        if matches(text, r"\d{16,}\.0*").true_count:
+        if matches(text, r"\d{17,}\.0*").true_count:
             seen |= Seen.OVER_53_BITS
     for spelling in (lambda: text, lambda: _respelled(text)):
         try:
