@@ -6,10 +6,11 @@ Text is shown as it is: a column called "[red]" is no markup, and control charac
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
 import typer
 
@@ -50,45 +51,61 @@ def show_table(
         say("  " + "  ".join(map(format, line, layout)).rstrip(), stdout=stdout)
 
 
-def _pace(done: int, total: int | None, seconds: float, unit: str) -> str:
-    rate = done / max(seconds, 1e-9)
-    if not total or not done:
-        return f"{done:,} {unit}, {rate:,.0f} {unit}/s"
-    left = timedelta(seconds=round(max(total - done, 0) / rate))
-    return f"{done:,} of {total:,} {unit}, {rate:,.0f} {unit}/s, {left} left"
+class Meter:
+    """Called with each count done, it shows the rate and time left: a bar on a terminal, else log lines."""
 
+    def __init__(self, description: str, total: int | None, unit: str) -> None:
+        self._description, self._total, self._unit = _printable(description), total, unit
+        self._started = self._last_logged = time.monotonic()
+        self._done = self._skipped = 0
+        self._bar: Any = None
 
-@contextmanager
-def progress(description: str, total: int | None, *, unit: str = "rows") -> Iterator[Callable[[int], None]]:
-    """Yield `advance(count)`. Shows the rate and time left: a bar on a terminal, else occasional lines."""
-    started = last_logged = time.monotonic()
-    done = 0
-    bar = None
+    def skip(self, count: int) -> None:
+        """Count work that an earlier run did, which says nothing of the rate."""
+        self._done += count
+        self._skipped += count
 
-    def advance(count: int) -> None:
-        nonlocal bar, done, last_logged
-        done += count
+    def __call__(self, count: int) -> None:
+        self._done += count
         now = time.monotonic()
-        pace = _pace(done, total, now - started, unit)
-        if bar is None and sys.stderr.isatty() and done != total and now - started > 0.5:
+        pace = self._pace(now - self._started)
+        if (
+            self._bar is None
+            and sys.stderr.isatty()
+            and self._done != self._total
+            and now > self._started + 0.5
+        ):
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TextColumn
 
-            columns = TextColumn("{task.description}", markup=False), BarColumn(20), "{task.fields[pace]}"
-            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.add_task(_printable(description), total=total, pace=pace)
-            bar.start()
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done, pace=pace)
-        elif now - last_logged > _LOG_INTERVAL:
-            last_logged = now
-            say(f"{description}: {pace}")
+            columns = TextColumn("{task.description}", markup=False), BarColumn(15), "{task.fields[pace]}"
+            self._bar = Progress(
+                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._bar.add_task(self._description, total=self._total, pace=pace)
+            self._bar.start()
+        if self._bar is not None:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, pace=pace)
+        elif now - self._last_logged > _LOG_INTERVAL:
+            self._last_logged = now
+            say(f"{self._description}: {pace}")
 
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.stop()
+    def _pace(self, seconds: float) -> str:
+        rate = (self._done - self._skipped) / max(seconds, 1e-9)
+        speed = f"{self._unit}, {rate:,.0f} {self._unit}/s"
+        if not self._total or not rate:
+            return f"{self._done:,} {speed}"
+        left = timedelta(seconds=round(max(self._total - self._done, 0) / rate))
+        return f"{self._done:,} of {self._total:,} {speed}, {left} left"
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+
+def progress(description: str, total: int | None, *, unit: str = "rows") -> closing[Meter]:
+    """`with progress(...) as advance:`, then `advance(count)`. `total` is None where unknown."""
+    return closing(Meter(description, total, unit))
 
 
 @cache

@@ -32,7 +32,7 @@ BUILT_IN = {
     ),
     "glowacki2017": _glowacki("Glowacki et al. 2017 as published: radio AGN from W1, W2 and W3"),
     "glowacki2017-lda": _glowacki("That paper's variant with linear discriminant classes"),
-    "glowacki2017-knn": _glowacki("That paper's variant with nearest-neighbour classes"),
+    "glowacki2017-knn": _glowacki("That paper's variant with nearest-neighbour redshifts"),
     "glowacki2017-quadratic": _glowacki("That paper's variant with quadratic magnitude-redshift fits"),
     "xdqsoz": Entry(
         "xdqso.load", "DiPompeo et al. 2015 as published: P(quasar) and p(z); needs `agnz fetch`"

@@ -1,0 +1,130 @@
+"""`agnz predict`."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from agnz.cli import options
+from agnz.cli.console import progress, say, show_table, warn
+from agnz.cli.one_source import is_typed_source, parse_source, show_answer
+from agnz.cli.reading import show_reading, with_reading_options
+from agnz.core.errors import AgnzError
+from agnz.core.flags import MEANINGS
+
+if TYPE_CHECKING:
+    from agnz.pipeline import Outcome
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
+@with_reading_options
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...",
+            help="Catalogue files, a directory, or - for standard input. Or one source: w1=14.2+-0.03 w2=...",
+        ),
+    ],
+    model: options.ModelName = None,
+    output: options.Output = None,
+    z_edges: options.ZEdges = None,
+    keep: Annotated[
+        str | None, _option("--keep", "A,B,...", "The input's columns to carry over; all by default.")
+    ] = None,
+    pdf: Annotated[
+        str | None,
+        _option("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
+    ] = None,
+    pdf_step: Annotated[
+        float | None, _option("--pdf-step", "DZ", "The spacing of a qp file's grid; 0.01 by default.")
+    ] = None,
+    format: Annotated[
+        str | None, _option("--format", "NAME", "The output's format, where its name does not tell.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Write directories of parts, and keep those already finished.")
+    ] = False,
+    part_rows: Annotated[int | None, _option("--part-rows", "N", "Rows in a part; implies --resume.")] = None,
+    scheduler: Annotated[
+        str | None,
+        _option("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
+    ] = None,
+    threads: options.Threads = None,
+    class_fractions: options.ClassFractions = None,
+    redshift_prior: options.RedshiftPrior = None,
+    flux_cut: options.FluxCut = None,
+    largess: options.Largess = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Give class probabilities and p(z) for each row of a catalogue, or for one source."""
+    started, typed = time.monotonic(), is_typed_source(inputs)
+    if output is None and inputs == ["-"]:
+        output = "-"
+    if output is None and (pdf or not typed):
+        raise AgnzError("say where the results go: -o FILE, or -o - for CSV on standard output")
+    edges = options.parse_numbers(z_edges, "--z-edges")
+    options.start_computing(threads)
+
+    from agnz.pipeline import ModelStream, write_predictions
+    from agnz.pipeline.files import check_distinct
+    from agnz.pipeline.rows import open_rows
+
+    files = [model, largess, redshift_prior, reading.get("mapping_file"), *inputs]
+    check_distinct([file for file in files if file and Path(file).exists()], [output, pdf])
+    chosen = options.load_model(
+        model,
+        flux_cut=flux_cut,
+        largess=largess,
+        class_fractions=class_fractions,
+        redshift_prior=redshift_prior,
+    )
+    rows = open_rows(parse_source(inputs) if typed else inputs)
+    stream = ModelStream(rows, chosen, z_edges=edges, keep=options.parse_names(keep), **reading)
+    show_reading(stream.predictor.column_map, stream.head, rows.n_rows)
+    if typed and (unused := set(stream.head.schema.names) - set(stream.predictor.column_map.columns)):
+        warn(f"{chosen.name} makes no use of {', '.join(sorted(unused))}")
+    if output is None:
+        show_answer(next(iter(stream)))
+        return
+
+    with ExitStack() as stack:
+        cluster = None
+        if scheduler:
+            from agnz.integrations.dask import cluster_map, connect
+
+            cluster = cluster_map(stack.enter_context(connect(scheduler)))
+        advance = stack.enter_context(progress("Predicting", stream.n_rows))
+        outcome = write_predictions(
+            stream,
+            output,
+            pdf=pdf,
+            pdf_step=pdf_step,
+            format=format,
+            overwrite=overwrite,
+            resume=resume,
+            part_rows=part_rows,
+            cluster=cluster,
+            progress=advance,
+            skipped=advance.skip,
+        )
+    for note in rows.notes:
+        warn(note)
+    _summarise(outcome, [name for name in (output, pdf) if name], time.monotonic() - started)
+
+
+def _summarise(outcome: "Outcome", destinations: list[str], seconds: float) -> None:
+    places = " and ".join("standard output" if name == "-" else name for name in destinations)
+    earlier = f" ({outcome.resumed_rows:,} were there from an earlier run)" if outcome.resumed_rows else ""
+    say(f"Wrote {outcome.n_rows:,} row{'s' * (outcome.n_rows != 1)} to {places} in {seconds:.1f} s{earlier}.")
+    if outcome.flags:
+        lines = [[f"{count:,}", flag.name, MEANINGS[flag]] for flag, count in outcome.flags.items()]
+        title = f"Flagged in quality_flags: {outcome.n_rows - outcome.masks[0]:,} of {outcome.n_rows:,}"
+        show_table(["rows", "flag", "meaning"], lines, title=title)

@@ -1,0 +1,162 @@
+"""From catalogue files to result files, in memory that does not grow with the number of rows."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agnz.catalogue import output_format
+from agnz.catalogue.formats import named_format
+from agnz.core.errors import AgnzError
+from agnz.core.files import PathLike, check_writable
+from agnz.core.flags import Quality
+from agnz.core.threads import ordered_map
+from agnz.models.base import Model
+from agnz.models.predictor import CHUNK_ROWS
+from agnz.models.registry import load
+from agnz.pipeline import parts as partitioned
+from agnz.pipeline.job import Job, Mapper, Progress
+from agnz.pipeline.pdf_files import PdfLayout
+from agnz.pipeline.rows import open_rows
+from agnz.pipeline.stream import ModelStream
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was written. `masks` counts the rows by their value of `quality_flags`."""
+
+    masks: Counter[int]
+    resumed_rows: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return self.masks.total()
+
+    @property
+    def flags(self) -> dict[Quality, int]:
+        """The number of rows with each flag that was raised."""
+        counts = {flag: sum(n for mask, n in self.masks.items() if mask & flag) for flag in Quality}
+        return {flag: count for flag, count in counts.items() if count}
+
+
+def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    """Refuse outputs that are, or hold, an input or one another, under any name and even with --overwrite."""
+    taken = {Path(path).resolve(): "an input" for path in inputs if path is not None}
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        target = Path(output).resolve()
+        for other, role in taken.items():
+            same_file = target.is_file() and other.is_file() and target.samefile(other)
+            if same_file or other.is_relative_to(target) or target.is_relative_to(other):
+                relation = "is" if same_file or other == target else "overlaps"
+                raise AgnzError(f"{output} {relation} {role} of this run ({other}); write somewhere else")
+        taken[target] = "another output"
+
+
+def _names_directory(path: PathLike) -> bool:
+    return os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
+
+
+def write_predictions(
+    stream: ModelStream,
+    output: PathLike,
+    *,
+    pdf: PathLike | None = None,
+    pdf_step: float | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    part_rows: int | None = None,
+    cluster: Mapper | None = None,
+    progress: Progress | None = None,
+    skipped: Progress | None = None,
+) -> Outcome:
+    """Run a stream to its end. `progress` hears of rows done, and `skipped` of those found done."""
+    in_parts = resume or part_rows is not None or _names_directory(output)
+    if resume and overwrite:
+        raise AgnzError(
+            "--resume keeps the finished parts and --overwrite discards them; give one of the two"
+        )
+    if in_parts and output == "-":
+        raise AgnzError("a run in parts writes a directory, not standard output")
+    if pdf_step is not None and pdf is None:
+        raise AgnzError("--pdf-step needs --pdf")
+    check_distinct(stream.rows.paths, [output, pdf])
+    if in_parts:
+        format = format or named_format(Path(output)) or "parquet"
+    layout = pdf_path = None
+    if pdf is not None:
+        pdf_path = Path(pdf)
+        suffix = pdf_path.suffix or (".parquet" if in_parts else "")
+        layout = PdfLayout.choose(suffix, stream.predictor.model.z_range, pdf_step)
+    format = output_format(output, format)
+    if not in_parts:
+        for path in (None if output == "-" else output, pdf):
+            if path is not None:
+                check_writable(path, overwrite=overwrite)
+        chunks = stream.rows.chunks(CHUNK_ROWS, stream.columns)
+        job, mapper = Job(stream.predictor, stream.meta, format, layout), cluster or ordered_map
+        return Outcome(
+            job.write(chunks, output, pdf_path, mapper=mapper, overwrite=overwrite, progress=progress)
+        )
+
+    job = Job(stream.predictor, stream.meta, format, layout)
+    size = partitioned.DEFAULT_PART_ROWS if part_rows is None else part_rows
+    parts = partitioned.prepare_parts(
+        job, stream.rows, stream.n_rows, Path(output), pdf_path, size, overwrite=overwrite
+    )
+    masks: Counter[int] = Counter()
+    pending = []
+    for part in parts:
+        if part.is_finished:
+            masks += part.saved_flags()
+        else:
+            pending.append(part)
+    resumed_rows = masks.total()
+    if skipped and resumed_rows:
+        skipped(resumed_rows)
+    if cluster:
+        masks += partitioned.write_parts_on(cluster, job, stream.rows, pending, progress)
+    else:
+        for part in pending:
+            masks += partitioned.write_part(job, stream.rows, part, mapper=ordered_map, progress=progress)
+    return Outcome(masks, resumed_rows)
+
+
+def predict_file(
+    source: Any,
+    output: PathLike,
+    model: Model | PathLike,
+    *,
+    pdf: PathLike | None = None,
+    pdf_step: float | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    part_rows: int | None = None,
+    cluster: Mapper | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Outcome:
+    """`agnz predict` from Python: stream a file, several, or a directory through a model into `output`.
+
+    `pdf` names a p(z) file. With `resume`, `part_rows` or a directory as `output`, the outputs are
+    directories of parts, and a repeated call does only those that are missing. `cluster` comes from
+    `agnz.integrations.dask.cluster_map`. `progress` is called with each count of rows done. Other options
+    are those of `Model.predict`.
+    """
+    return write_predictions(
+        ModelStream(open_rows(source), load(model), **options),
+        output,
+        pdf=pdf,
+        pdf_step=pdf_step,
+        format=format,
+        overwrite=overwrite,
+        resume=resume,
+        part_rows=part_rows,
+        cluster=cluster,
+        progress=progress,
+    )

@@ -1,0 +1,160 @@
+"""qp's "interp" ensembles in HDF5 and FITS, written and read in chunks without qp itself.
+
+In memory a chunk is a table whose column `yvals` holds the densities; its other columns are qp's `ancil`.
+"""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from agnz.catalogue import open_catalogue
+from agnz.core.arrays import Floats
+from agnz.core.columns import make_table, values, whole
+from agnz.core.errors import AgnzError
+from agnz.core.extras import require
+
+Write = Callable[[pa.Table], None]
+_FITS_BLOCK = 2880
+_HDF5_CHUNK_ROWS = 256
+
+
+def _arrays(chunk: pa.Table) -> tuple[Floats, dict[str, Any]]:
+    density = whole(chunk["yvals"])
+    ancil = {name: values(chunk[name]) for name in chunk.schema.names if name != "yvals"}
+    return values(density.flatten()).reshape(len(chunk), density.type.list_size), ancil
+
+
+def _qp_meta(grid: Floats) -> dict[str, Any]:
+    return {"pdf_name": np.array([b"interp"]), "pdf_version": np.array([0]), "xvals": grid[None]}
+
+
+@contextmanager
+def write_hdf5(path: Path, grid: Floats, meta: dict[str, Any]) -> Iterator[Write]:
+    h5py = require("h5py", "qp")
+
+    def write(chunk: pa.Table) -> None:
+        density, ancil = _arrays(chunk)
+        for name, data in {"data/yvals": density, **{f"ancil/{n}": a for n, a in ancil.items()}}.items():
+            if name not in file:
+                row = data.shape[1:]
+                chunks = (_HDF5_CHUNK_ROWS, *row)
+                file.create_dataset(name, (0, *row), data.dtype, maxshape=(None, *row), chunks=chunks)
+            dataset = file[name]
+            start = len(dataset)
+            dataset.resize(start + len(data), axis=0)
+            dataset[start:] = data
+
+    # With no cache, a full disk fails the write itself and not, beyond recovery, the closing of a dataset.
+    with path.open("w+b") as stream, h5py.File(stream, "w", rdcc_nbytes=0) as file:
+        file.attrs["agnz"] = json.dumps(meta)
+        for name, data in _qp_meta(grid).items():
+            file[f"meta/{name}"] = data
+        yield write
+
+
+class _FitsTable:
+    """A binary table at the end of an open file. Its header gains the number of rows in `finish`."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._file, self._name, self._start, self._n_rows = file, name, file.tell(), 0
+        self._header: Any = None
+
+    def write(self, columns: dict[str, Any]) -> None:
+        from astropy.io import fits
+
+        layout = [(name, data.dtype.newbyteorder(">"), data.shape[1:]) for name, data in columns.items()]
+        rows = np.empty(len(next(iter(columns.values()))), layout)
+        for name, data in columns.items():
+            rows[name] = data
+        if self._header is None:
+            self._header = fits.BinTableHDU(rows[:0], name=self._name).header
+            self._file.write(self._header.tostring().encode())
+        self._file.write(rows.view(np.uint8).data)
+        self._n_rows += len(rows)
+
+    def finish(self) -> None:
+        self._file.write(bytes(-self._file.tell() % _FITS_BLOCK))
+        end = self._file.tell()
+        self._header["NAXIS2"] = self._n_rows
+        self._file.seek(self._start)
+        self._file.write(self._header.tostring().encode())
+        self._file.seek(end)
+
+
+@contextmanager
+def write_fits(path: Path, grid: Floats, meta: dict[str, Any]) -> Iterator[Write]:
+    from astropy.io import fits
+
+    def write(chunk: pa.Table) -> None:
+        density, others = _arrays(chunk)
+        data.write({"yvals": density})
+        ancil.write(others)
+
+    with path.open("wb") as file, tempfile.TemporaryFile(dir=path.parent) as spool:
+        primary = fits.PrimaryHDU().header
+        # In hexadecimal, because Astropy alters long strings that hold quotes or spaces.
+        primary["AGNZMETA"] = json.dumps(meta).encode().hex()
+        file.write(primary.tostring().encode())
+        description = _FitsTable(file, "META")
+        description.write(_qp_meta(grid))
+        description.finish()
+        data, ancil = _FitsTable(file, "DATA"), _FitsTable(spool, "ANCIL")
+        yield write
+        data.finish()
+        ancil.finish()
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
+
+
+class QpFile:
+    """An ensemble on disk. `meta` is empty, and chunks may lack `z_median`, if agnz did not write it."""
+
+    def __init__(self, path: Path, *, is_hdf5: bool) -> None:
+        self._path, self._is_hdf5 = path, is_hdf5
+        try:
+            with self._tables() as (meta, description, data, _):
+                kind = np.char.decode(np.ravel(description["pdf_name"][:]).astype("S"))[0]
+                if kind != "interp":
+                    raise AgnzError(f"{path} is a qp ensemble of type {kind}; convert it to interp with qp")
+                self.meta = json.loads(meta or "{}")
+                self.grid = np.ravel(description["xvals"][:]).astype(float)
+                self.n_rows = len(data["yvals"])
+        except AgnzError:
+            raise
+        except (KeyError, IndexError, OSError, TypeError, ValueError) as error:
+            raise AgnzError(f"{path} is damaged, or no p(z) file of `agnz predict --pdf`: {error}") from None
+
+    @contextmanager
+    def _tables(self) -> Iterator[tuple[Any, ...]]:
+        if self._is_hdf5:
+            with require("h5py", "qp").File(self._path) as file:
+                yield file.attrs.get("agnz"), file["meta"], file["data"], file.get("ancil", {})
+        else:
+            from astropy.io import fits
+
+            with fits.open(self._path) as hdus:
+                meta = bytes.fromhex(hdus[0].header.get("AGNZMETA", ""))
+                yield meta, hdus["META"].data, hdus["DATA"].data, None
+
+    def chunks(self, rows: int) -> Iterator[pa.Table]:
+        if self._is_hdf5:
+            with self._tables() as (_, _, data, ancil):
+                stored = {"yvals": data["yvals"]} | ({"z_median": ancil["z_median"]} if self.meta else {})
+                for start in range(0, max(self.n_rows, 1), rows):
+                    yield make_table({n: (d[start : start + rows], None, None) for n, d in stored.items()})
+            return
+        # Astropy would map the whole file, whose pages count as memory in use.
+        densities = open_catalogue(self._path, hdu="DATA").chunks(rows, ["yvals"])
+        if not self.meta:
+            yield from densities
+            return
+        medians = open_catalogue(self._path, hdu="ANCIL").chunks(rows, ["z_median"])
+        for density, median in zip(densities, medians, strict=True):
+            yield density.append_column("z_median", median[0])
