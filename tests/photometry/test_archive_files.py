@@ -75,7 +75,7 @@ def test_irsa_without_errors(shared):
 
 def test_legacy(shared):
     path = shared / "files/legacy_sweep.fits"
-    photometry, table = read(path, QUASAR), fits.getdata(path, memmap=False)
+    photometry, table = read(path, QUASAR), fits.getdata(path, 1, memmap=False)
     np.testing.assert_allclose(
         flux_of(photometry, "w1"), table["FLUX_W1"] / table["MW_TRANSMISSION_W1"], rtol=1e-5
     )
@@ -92,7 +92,7 @@ def test_legacy(shared):
 
 def test_dr16q(shared):
     path = shared / "files/sdss_dr16q.fits"
-    photometry, table = read(path, QUASAR), fits.getdata(path, memmap=False)
+    photometry, table = read(path, QUASAR), fits.getdata(path, 1, memmap=False)
     a_u, a_g = table["EXTINCTION"][:, :2].T.astype(float)
     ebv = np.where(a_u > 0, a_u / np.where(a_u / a_g > 1.32, 5.155, 4.239), 0)
     brightening = 10 ** (0.4 * np.outer(SFD, ebv))
@@ -111,7 +111,7 @@ def test_dr16q(shared):
 
 def test_stripe82(shared):
     path = shared / "files/stripe82_vla_wide.fits"
-    table, galaxies, points = fits.getdata(path, memmap=False), read(path), read(path, QUASAR)
+    table, galaxies, points = fits.getdata(path, 1, memmap=False), read(path), read(path, QUASAR)
     assert_wise(galaxies, table, "W{}mag", "e_W{}mag")
     np.testing.assert_allclose(flux_of(galaxies, "radio") * 3631e-6, table["Fint"], rtol=1e-6)
     np.testing.assert_allclose(flux_of(galaxies, "z"), asinh_nanomaggies(filled(table["modelMag_z"]), "z"))

@@ -1,14 +1,12 @@
 """The options that say how to read a catalogue's photometry, and the table of what was read."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agnz.cli.console import say, show_table
+from agnz.cli.option_groups import option_group
 from agnz.core.errors import AgnzError
 
 if TYPE_CHECKING:
@@ -86,22 +84,8 @@ def _number_or_name(text: str | None) -> float | str | None:
         return text
 
 
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's parameter `reading` into the options above; it receives `ReadOptions` fields."""
-    added = inspect.signature(_read_options).parameters
-    own = [
-        parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"
-    ]
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = _read_options(**{name: arguments.pop(name) for name in added})
-        command(**arguments, reading=reading)
-
-    parameters = [one.replace(kind=inspect.Parameter.KEYWORD_ONLY) for one in (*own, *added.values())]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+# Turns a command's parameter `reading` into the options above.
+with_reading_options = option_group("reading", _read_options)
 
 
 def show_reading(column_map: "ColumnMap", sample: "pa.Table", n_rows: int | None = None) -> None:

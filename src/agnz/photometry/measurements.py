@@ -59,5 +59,6 @@ class Photometry:
         softening = BANDS[band].softening if system == "asinh" else 0.0
         value = magnitude_of_flux(self.flux[place], softening)
         slope = LN_FLUX_PER_MAG * np.hypot(self.flux[place], 2 * softening)
-        error = self.error[place] / np.where(np.isnan(value), np.nan, slope)
+        with np.errstate(over="ignore", divide="ignore"):  # a flux of next to nothing
+            error = self.error[place] / np.where(np.isnan(value), np.nan, slope)
         return (value - BANDS[band].ab_offset if system == "vega" else value), error

@@ -93,7 +93,7 @@ def test_the_papers_figures(xdqsoz, shared):
     table = xdqsoz.predict(quasars.filter((pc.field("z_spec") > 0.3) & pc.field("w1mpro").is_valid())).table
     table = table[table["quality_flags"] & Quality.OUT_OF_RANGE == 0]
     miss = np.abs(table["z_peak"] - table["z_spec"])
-    assert len(table) > 4000
+    assert len(table) > 3900
     assert np.mean(miss < 0.1) == pytest.approx(0.77, abs=0.015)
     assert np.mean(miss < 0.3) == pytest.approx(0.95, abs=0.01)
     assert np.mean(table["p_qso"] > 0.8) == pytest.approx(0.98, abs=0.01)

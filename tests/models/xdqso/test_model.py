@@ -141,7 +141,7 @@ def test_the_locus_follows_real_quasars(xdqsoz, shared):
     assert (np.abs(locus["w1"] - locus["w2"] - 1.1) < 0.35).all()
     for mean in locus:
         near = quasars[np.abs(quasars["z_spec"] - mean["z_qso"]) < 0.03]
-        colour = np.median(near["psfMag_g"] - near["psfMag_r"] - (3.793 - 2.751) * near["ebv"])
+        colour = np.ma.median(near["psfMag_g"] - near["psfMag_r"] - (3.793 - 2.751) * near["ebv"])
         assert mean["g"] - mean["r"] == pytest.approx(colour, abs=0.07)
     with pytest.raises(AgnzError, match="locus is defined for"):
         xdqsoz.locus([7.0])

@@ -130,13 +130,11 @@ class XDQSO(Model):
         if self.z_range is None:
             return super().redshift_prior(edges)
         bins, counts = self.fit(()).mixtures["qso"], self.counts["qso"](BIN_CENTRES)
-        total = np.zeros(len(edges) - 1)
-        for part, count in zip(bins, counts / counts.sum(), strict=True):
-            pdf = MixturePDF.from_dense(
-                part.weights[None], part.means[:, 0], part.covariances[:, 0, 0], **_RANGE
-            )
-            total += count * pdf.bin_probabilities(edges)[0]
-        return total
+        every, starts = Mixture.concatenate(bins), np.cumsum([0, *map(len, bins)])
+        pdf = MixturePDF.from_ragged(
+            starts, every.weights, every.means[:, 0], every.covariances[:, 0, 0], **_RANGE
+        )
+        return counts @ pdf.bin_probabilities(edges) / counts.sum()
 
     def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
         """Field sources, in the widest fit's bands. `class_fractions={"qso": 1}` overrules the counts."""

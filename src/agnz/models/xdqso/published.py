@@ -109,7 +109,8 @@ def read_mixtures(path: Path, dims: int) -> list[Mixture]:
         rows = np.ndarray(N_BINS, row, content, start, (stride,))
         weights, means = rows["XAMP"], rows["XMEAN"].reshape(N_BINS, -1, dims)
         covariances = rows["XCOVAR"].reshape(*weights.shape, dims, dims)
-        if not (np.allclose(weights.sum(axis=1), 1, atol=1e-3) and np.isfinite(covariances).all()):
+        is_finite = all(np.isfinite(part).all() for part in (weights, means, covariances))
+        if not is_finite or weights.min() < 0 or not np.allclose(weights.sum(axis=1), 1, atol=1e-3):
             raise _damaged(path)
         return [Mixture.from_weights(*parts) for parts in zip(weights, means, covariances, strict=True)]
     except (OSError, EOFError, KeyError, TypeError, ValueError):
