@@ -18,10 +18,10 @@ from agnz.redshift.terms import (
     REACH,
     WEIGHT,
     cumulative,
-    get,
+    load_at,
     new_terms,
-    put,
     select_near,
+    store_at,
     sums_at,
     unpack,
     widest_row,
@@ -82,8 +82,8 @@ def evaluate(
                 out[row, j] = min(max(below - norms[row, 1], 0.0), 1.0) if is_cdf else density
             continue
         for k in range(0, count, WIDTH):
-            depth = maximum(log(maximum(get(terms, WEIGHT, k), 1e-300)) - _LOG_ROUNDING, 0.0)
-            put(terms, REACH, k, sqrt(2.0 * depth) / get(terms, PRECISION, k))
+            depth = maximum(log(maximum(load_at(terms, WEIGHT, k), 1e-300)) - _LOG_ROUNDING, 0.0)
+            store_at(terms, REACH, k, sqrt(2.0 * depth) / load_at(terms, PRECISION, k))
         for first in range(0, n_points, WIDTH):
             for j in range(WIDTH):
                 block[j] = points[mine, min(first + j, n_points - 1)]

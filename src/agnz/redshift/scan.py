@@ -21,9 +21,9 @@ from agnz.redshift.terms import (
     STRIDE,
     WEIGHT,
     cumulative,
-    get,
-    put,
+    load_at,
     select_near,
+    store_at,
 )
 
 _LOG_NEGLIGIBLE = math.log(1e-6)
@@ -41,16 +41,16 @@ def most_nodes(count: int) -> int:
 def _plan(terms: Floats, count: int, u_min: float, u_max: float, span: float, is_log: bool) -> None:
     """Set each term's reach and stride from its strength: its weight, or more if it is tall."""
     for k in range(0, count, WIDTH):
-        mean, precision = get(terms, MEAN, k), get(terms, PRECISION, k)
+        mean, precision = load_at(terms, MEAN, k), load_at(terms, PRECISION, k)
         sigma, nearest = 1.0 / precision, minimum(maximum(mean, u_min), u_max)
         tallness = 0.02 * span * precision * (exp(negate(nearest)) if is_log else splat(1.0))
-        strength = log(maximum(get(terms, WEIGHT, k) * maximum(tallness, 1.0), 1e-300))
-        put(terms, REACH, k, sigma * sqrt(2.0 * maximum(strength - _LOG_NEGLIGIBLE, 0.0)))
+        strength = log(maximum(load_at(terms, WEIGHT, k) * maximum(tallness, 1.0), 1e-300))
+        store_at(terms, REACH, k, sigma * sqrt(2.0 * maximum(strength - _LOG_NEGLIGIBLE, 0.0)))
         # A quintic's error grows as the sixth power of the spacing.
         spacing = minimum(maximum(exp((_LOG_STRONG - strength) * (1.0 / 6.0)), _FINEST), _COARSEST)
         # The far tail of a component outside the range changes faster than its core.
         steepness = maximum(absolute(mean - nearest) * precision, 1.0)
-        put(terms, STRIDE, k, where(strength > _LOG_NEGLIGIBLE, spacing * sigma / steepness, math.inf))
+        store_at(terms, STRIDE, k, where(strength > _LOG_NEGLIGIBLE, spacing * sigma / steepness, math.inf))
 
 
 @inline
@@ -61,11 +61,11 @@ def _place_nodes(terms: Floats, count: int, u_min: float, u_max: float, longest:
         n_nodes += 1
         following = splat(u + longest)
         for k in range(0, count, WIDTH):
-            mean, reach = get(terms, MEAN, k), get(terms, REACH, k)
-            allowed = maximum(u + get(terms, STRIDE, k), mean - reach)
+            mean, reach = load_at(terms, MEAN, k), load_at(terms, REACH, k)
+            allowed = maximum(u + load_at(terms, STRIDE, k), mean - reach)
             following = minimum(following, where(mean + reach > u, allowed, math.inf))
         u = -largest(negate(following))
-    put(table, Z, n_nodes, splat(u_max))
+    store_at(table, Z, n_nodes, splat(u_max))
     return n_nodes + 1
 
 
@@ -78,7 +78,7 @@ def tabulate(terms: Floats, count: int, limits: Floats, near: Ints, table: Float
     longest = max(_LONGEST_LOG_STEP, (u_max - u_min) / 128) if is_log else 0.5 * (u_max - u_min)
     n_nodes = _place_nodes(terms, count, u_min, u_max, longest, table)
     for node in range(0, n_nodes, WIDTH):
-        u = get(table, Z, node)
+        u = load_at(table, Z, node)
         n_near, passed = select_near(terms, count, table[Z, node], table[Z, node + WIDTH - 1], near)
         below = splat(passed)
         density = slope = curvature = splat(0.0)
@@ -98,14 +98,14 @@ def tabulate(terms: Floats, count: int, limits: Floats, near: Ints, table: Float
         if is_log:
             shifted = exp(u)
             per_z = 1.0 / shifted
-            put(table, Z, node, shifted - offset)
+            store_at(table, Z, node, shifted - offset)
             curvature = (curvature - 3.0 * slope + 2.0 * density) * per_z * per_z * per_z
             slope = (slope - density) * per_z * per_z
             density = density * per_z
-        put(table, CDF, node, below)
-        put(table, DENSITY, node, density)
-        put(table, SLOPE, node, slope)
-        put(table, CURVATURE, node, curvature)
+        store_at(table, CDF, node, below)
+        store_at(table, DENSITY, node, density)
+        store_at(table, SLOPE, node, slope)
+        store_at(table, CURVATURE, node, curvature)
     table[Z, 0], table[Z, n_nodes - 1] = z_min, z_max
     floor = table[CDF, 0]
     scale = 1.0 / (table[CDF, n_nodes - 1] - floor)

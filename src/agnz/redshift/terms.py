@@ -30,12 +30,12 @@ def widest_row(offsets: Ints, start: int, stop: int) -> int:
 
 
 @inline
-def get(terms: Floats, field: int, start: int) -> Lanes:
+def load_at(terms: Floats, field: int, start: int) -> Lanes:
     return load(terms, field * terms.shape[1] + start)
 
 
 @inline
-def put(terms: Floats, field: int, start: int, values: Lanes) -> None:
+def store_at(terms: Floats, field: int, start: int, values: Lanes) -> None:
     store(terms, field * terms.shape[1] + start, values)
 
 
@@ -43,19 +43,19 @@ def put(terms: Floats, field: int, start: int, values: Lanes) -> None:
 def unpack(components: Floats, first: int, count: int, scale: float, u_min: float, terms: Floats) -> float:
     """Lay out `count` stored (weight, mean, variance), weights times `scale`. Returns the top precision."""
     last_block = count - count % WIDTH
-    put(terms, WEIGHT, last_block, splat(0.0))
-    put(terms, MEAN, last_block, splat(u_min))
-    put(terms, PRECISION, last_block, splat(1.0))
+    store_at(terms, WEIGHT, last_block, splat(0.0))
+    store_at(terms, MEAN, last_block, splat(u_min))
+    store_at(terms, PRECISION, last_block, splat(1.0))
     for k in range(count):
         terms[WEIGHT, k] = components[first + k, 0]
         terms[MEAN, k] = components[first + k, 1]
         terms[PRECISION, k] = components[first + k, 2]
     sharpest = splat(0.0)
     for k in range(0, count, WIDTH):
-        weight, precision = scale * get(terms, WEIGHT, k), 1.0 / sqrt(get(terms, PRECISION, k))
-        put(terms, WEIGHT, k, weight)
-        put(terms, PRECISION, k, precision)
-        put(terms, PLATEAU, k, where(get(terms, MEAN, k) < u_min, 0.0, weight))
+        weight, precision = scale * load_at(terms, WEIGHT, k), 1.0 / sqrt(load_at(terms, PRECISION, k))
+        store_at(terms, WEIGHT, k, weight)
+        store_at(terms, PRECISION, k, precision)
+        store_at(terms, PLATEAU, k, where(load_at(terms, MEAN, k) < u_min, 0.0, weight))
         sharpest = maximum(sharpest, precision)
     return largest(sharpest)
 
@@ -71,10 +71,10 @@ def sums_at(terms: Floats, count: int, u: float) -> tuple[float, float, float]:
     """The CDF (plus the row's constant) and its first two derivatives at one point."""
     below = density = slope = splat(0.0)
     for k in range(0, count, WIDTH):
-        precision = get(terms, PRECISION, k)
-        t = (u - get(terms, MEAN, k)) * precision
-        bell = get(terms, WEIGHT, k) * normal_density(t)
-        below += cumulative(t, bell * mills_ratio(absolute(t)), get(terms, PLATEAU, k))
+        precision = load_at(terms, PRECISION, k)
+        t = (u - load_at(terms, MEAN, k)) * precision
+        bell = load_at(terms, WEIGHT, k) * normal_density(t)
+        below += cumulative(t, bell * mills_ratio(absolute(t)), load_at(terms, PLATEAU, k))
         height = bell * precision
         density += height
         slope -= height * t * precision
@@ -90,5 +90,7 @@ def select_near(terms: Floats, count: int, lo: float, hi: float, near: Ints) -> 
         is_below = terms[MEAN, k] + terms[REACH, k] < lo
         n_near += int(not is_below) & int(terms[MEAN, k] - terms[REACH, k] <= hi)
     for k in range(0, count, WIDTH):
-        passed += total(where(get(terms, MEAN, k) + get(terms, REACH, k) < lo, get(terms, PLATEAU, k), 0.0))
+        passed += total(
+            where(load_at(terms, MEAN, k) + load_at(terms, REACH, k) < lo, load_at(terms, PLATEAU, k), 0.0)
+        )
     return n_near, passed

@@ -20,7 +20,7 @@ from agnz.photometry.units import flux_of_magnitude
 from agnz.redshift import MixturePDF
 
 _BANDS = ("w1", "w2", "w3")
-_TRAINED_W1 = (11.0, 17.5)  # All but about 0.3% of LARGESS.
+_TRAINED_W1 = (11.0, 17.5)  # All but 0.5% of LARGESS.
 
 
 class GlowackiModel(Model):
