@@ -39,7 +39,7 @@ def background_around(ra, dec, radius, rng, density=ALLWISE_DENSITY):
     centre = np.repeat(np.arange(len(ra)), rng.poisson(density * np.pi * radius**2, len(ra)))
     distance, bearing = radius * np.sqrt(rng.random(len(centre))), rng.uniform(0, 2 * np.pi, len(centre))
     new_ra, new_dec = displace(ra[centre], dec[centre], distance, bearing)
-    centres, first, owner = np.unique(unit_vectors(ra, dec), axis=0, return_index=True, return_inverse=True)
+    centres, first = np.unique(unit_vectors(ra, dec), axis=0, return_index=True)
     own = first[KDTree(centres).query(unit_vectors(new_ra, new_dec))[1]] == centre
     return new_ra[own], new_dec[own]
 

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from agnz.core.arrays import Floats
+from agnz.core.cache import cache_directory
 from agnz.core.columns import from_numpy
 from agnz.core.errors import AgnzError
 from agnz.core.files import atomic_path
@@ -88,12 +89,7 @@ class Archive:
             preset.url if preset else address, timeout=options.timeout, retries=options.retries
         )
         self._options, self._progress = options, progress
-        if options.cache:
-            self._cache = Path(options.cache)
-        else:
-            from agnz.core.cache import cache_directory
-
-            self._cache = cache_directory("archives")
+        self._cache = Path(options.cache) if options.cache else cache_directory("archives")
         self._cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._table = preset.table if preset else self._listed_table(options.table)
         self.name = f"{self._table} at {self._client.name}"
@@ -159,12 +155,12 @@ class Archive:
     def around(self, cones: Cones) -> LocalReference:
         """A local catalogue that holds every row in the cones, once each and sorted by position."""
         steps = np.ceil(np.log(cones.radius / 15.01) / np.log(_RADIUS_STEP))
-        answers = []
+        answers, point = [], f"{_column(self.positions.ra)}, {_column(self.positions.dec)}"
         with self._progress(f"Asking {self._client.name}", len(cones)) as advance:
             for step in np.unique(steps):
                 adql = (
                     f"SELECT {self._selection} FROM {self._table} AS t, TAP_UPLOAD.{UPLOAD_NAME} AS u "
-                    f"WHERE CONTAINS(POINT('ICRS', {_column(self.positions.ra)}, {_column(self.positions.dec)}), "
+                    f"WHERE CONTAINS(POINT('ICRS', {point}), "
                     f"CIRCLE('ICRS', u.cone_ra, u.cone_dec, {15.02 * _RADIUS_STEP**step / 3600:.8f})) = 1"
                 )
                 rows = np.flatnonzero(steps == step)

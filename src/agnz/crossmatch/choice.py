@@ -60,9 +60,7 @@ def _of_pair(column: np.ndarray, pair: Ints, otherwise: float) -> np.ndarray:
 
 
 def _nearest(candidates: Candidates, pair: Ints) -> Nearest:
-    return Nearest(
-        _of_pair(candidates.separation, pair, np.inf), _of_pair(candidates.passes_cut, pair, False)
-    )
+    return Nearest(_of_pair(candidates.separation, pair, np.inf), _of_pair(candidates.passes_cut, pair, True))
 
 
 def _nearest_by_chance(displaced: Displaced, chance: Candidates, background: Background) -> Nearest:
@@ -121,7 +119,7 @@ def choose(
     # Unmatched, yet likely to have a host, and more than one candidate to share that between.
     undecided = (has_host >= 0.5) & (has_host - _greatest(real, probabilities, n) >= _RIVAL_PROBABILITY)
     ambiguous = np.where(pair >= 0, rivals >= _RIVAL_PROBABILITY, undecided)
-    if options.by_distance:
+    if options.by_distance and radius:
         ambiguous |= np.bincount(real.cone[real.separation <= radius], minlength=n) > 1
     low_snr = ~_of_pair(real.passes_cut, pair, True)
     pair[low_snr] = -1

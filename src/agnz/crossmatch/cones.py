@@ -2,7 +2,7 @@
 
 The cones are indexed and the points only pass by, so the points can outnumber memory. The sky is cut
 into rings of declination and each ring into cells; a cone is filed under every cell that it touches,
-so a point looks into one cell alone.
+with the box that it covers there, so a point looks into one cell alone and seldom measures in vain.
 """
 
 import math
@@ -15,10 +15,12 @@ import numpy as np
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.jit import inline, kernel
+from agnz.crossmatch.prefetch import prefetch
 
 ARCSEC = math.pi / 648_000
 MAX_PAIRS = 200_000_000
-_SMALLEST_CELL = 30 / 3600
+_SMALLEST_CELL = 60 / 3600
+_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -86,18 +88,24 @@ def _cell_of(ra: float, n_cells: int) -> int:
 
 
 @inline
+def _step_in(place: float) -> int:
+    """A place in a cell, from 0 to 1, as one of 256 steps."""
+    return int(min(max(place * 256.0, 0.0), 255.0))
+
+
+@inline
 def _key(ring: int, cell: int, n_cells: int) -> int:
     return (ring << 32) + (cell if 0 <= cell < n_cells else cell % n_cells)
 
 
 @inline
-def _bucket(key: int, bits: int) -> int:
+def _bucket(key: int, bits: int) -> np.int64:
     return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
 
 
 @kernel
 def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: Ints, balls: Floats) -> int:
-    """Fill `entries` with (cell, cone) as far as they fit, and return how many there are."""
+    """Fill `entries` with (cell, box and cone) as far as they fit, and return how many there are."""
     count = 0
     for cone in range(len(ra)):
         if not (abs(ra[cone]) <= 720.0 and abs(dec[cone]) <= 90.0 and radius[cone] >= 0.0):
@@ -114,9 +122,16 @@ def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: I
         lowest, highest = _ring_of(dec[cone] - height, len(rings)), _ring_of(dec[cone] + height, len(rings))
         for ring in range(lowest, highest + 1):
             first, last = _cell_of(ra[cone] - width, rings[ring]), _cell_of(ra[cone] + width, rings[ring])
+            south = _step_in((dec[cone] - height + 90.0) * (len(rings) / 180.0) - ring)
+            north = _step_in((dec[cone] + height + 90.0) * (len(rings) / 180.0) - ring)
             for cell in range(first, min(last + 1, first + rings[ring])):
+                west, east = 0, 255
+                if last < first + rings[ring]:
+                    west = _step_in((ra[cone] - width) * (rings[ring] / 360.0) - cell)
+                    east = _step_in((ra[cone] + width) * (rings[ring] / 360.0) - cell)
                 if count < len(entries):
-                    entries[count, 0], entries[count, 1] = _key(ring, cell, rings[ring]), cone
+                    entries[count, 0] = _key(ring, cell, rings[ring])
+                    entries[count, 1] = cone << 32 | west << 24 | east << 16 | south << 8 | north
                 count += 1
     return count
 
@@ -125,10 +140,13 @@ def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: I
 def _file_entries(entries: Ints, bits: int, starts: Ints, filed: Ints) -> None:
     """A counting sort by bucket; bucket b ends up in filed[starts[b] : starts[b + 1]]."""
     for entry in range(len(entries)):
+        prefetch(starts, _bucket(entries[min(entry + _AHEAD, len(entries) - 1), 0], bits))
         starts[_bucket(entries[entry, 0], bits)] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
     for entry in range(len(entries) - 1, -1, -1):
+        prefetch(starts, _bucket(entries[max(entry - 2 * _AHEAD, 0), 0], bits))
+        prefetch(filed, starts[_bucket(entries[max(entry - _AHEAD, 0), 0], bits)] - 1)
         bucket = _bucket(entries[entry, 0], bits)
         starts[bucket] -= 1
         filed[starts[bucket], 0], filed[starts[bucket], 1] = entries[entry, 0], entries[entry, 1]
@@ -136,13 +154,16 @@ def _file_entries(entries: Ints, bits: int, starts: Ints, filed: Ints) -> None:
 
 @kernel
 def _look_up(ra: Floats, dec: Floats, rings: Ints, bits: int, starts: Ints, spans: Ints) -> int:
-    """Fill `spans` with each point's (cell, first entry, end), and return the number of entries."""
+    """Fill `spans` with each point's (cell, first entry, end, place in the cell); count the entries."""
     for row in range(len(ra)):
-        spans[row, 0] = -1
+        spans[row, 0] = spans[row, 3] = -1
         if abs(ra[row]) <= 720.0 and abs(dec[row]) <= 90.0:
             ring = _ring_of(dec[row], len(rings))
-            spans[row, 0] = _key(ring, _cell_of(ra[row], rings[ring]), rings[ring])
-    # Loops that only fetch let the processor wait for many cache misses at once.
+            cell = _cell_of(ra[row], rings[ring])
+            across = _step_in(ra[row] * (rings[ring] / 360.0) - cell)
+            up = _step_in((dec[row] + 90.0) * (len(rings) / 180.0) - ring)
+            spans[row, 0], spans[row, 3] = _key(ring, cell, rings[ring]), across << 8 | up
+    # A loop that only fetches lets the processor wait for many cache misses at once.
     total = 0
     for row in range(len(ra)):
         bucket = _bucket(spans[row, 0], bits)
@@ -153,17 +174,19 @@ def _look_up(ra: Floats, dec: Floats, rings: Ints, bits: int, starts: Ints, span
 
 @kernel
 def _gather(spans: Ints, filed: Ints, cones: Ints, rows: Ints) -> int:
-    """List the cones that share a cell with each point, and return how many pairs that makes."""
-    total = 0
-    for row in range(len(spans)):
-        for entry in range(spans[row, 1], spans[row, 2]):
-            cones[total], rows[total] = entry, row
-            total += 1
+    """List the cones whose boxes hold each point, and return how many pairs that makes."""
     count = 0
-    for pair in range(total):
-        entry, row = cones[pair], rows[pair]
-        cones[count], rows[count] = filed[entry, 1], row
-        count += filed[entry, 0] == spans[row, 0]
+    for row in range(len(spans)):
+        ahead = min(row + _AHEAD, len(spans) - 1)
+        prefetch(filed, spans[ahead, 1])
+        prefetch(filed, spans[ahead, 2] - 1)
+        cell, across, up = spans[row, 0], spans[row, 3] >> 8, spans[row, 3] & 255
+        for entry in range(spans[row, 1], spans[row, 2]):
+            box = filed[entry, 1]
+            cones[count], rows[count] = box >> 32, row
+            in_width = (box >> 24 & 255 <= across) & (across <= box >> 16 & 255)
+            in_height = (box >> 8 & 255 <= up) & (up <= box & 255)
+            count += (filed[entry, 0] == cell) & in_width & in_height
     return count
 
 
@@ -171,20 +194,25 @@ def _gather(spans: Ints, filed: Ints, cones: Ints, rows: Ints) -> int:
 def _measure(
     ra: Floats, dec: Floats, balls: Floats, cones: Ints, rows: Ints, separation: Floats, parts: Floats
 ) -> int:
-    """Keep, in place, the pairs whose point is inside the cone, whose ball is row `pair` of `balls`."""
+    """Keep, in place, the pairs that are inside the cone, whose ball is a centre and a squared chord."""
     count, current = 0, -1
     x = y = z = 0.0
-    for pair in range(len(balls)):
-        row = rows[pair]
+    for pair in range(len(cones)):
+        prefetch(balls, cones[min(pair + _AHEAD, len(cones) - 1)])
+        cone, row = cones[pair], rows[pair]
         if row != current:
             current, cos_dec = row, math.cos(math.radians(dec[row]))
             x, y = cos_dec * math.cos(math.radians(ra[row])), cos_dec * math.sin(math.radians(ra[row]))
             z = math.sin(math.radians(dec[row]))
-        x0, y0, z0 = balls[pair, 0], balls[pair, 1], balls[pair, 2]
+        x0, y0, z0 = balls[cone, 0], balls[cone, 1], balls[cone, 2]
         chord_squared = (x - x0) ** 2 + (y - y0) ** 2 + (z - z0) ** 2
-        if chord_squared <= balls[pair, 3]:
-            cones[count], rows[count] = cones[pair], row
-            separation[count] = 2.0 * math.asin(min(math.sqrt(chord_squared) / 2.0, 1.0)) / ARCSEC
+        if chord_squared <= balls[cone, 3]:
+            cones[count], rows[count] = cone, row
+            chord = math.sqrt(chord_squared)
+            angle = chord * (1.0 + chord_squared * (1 / 24))
+            if chord > 1e-3:
+                angle = 2.0 * math.asin(min(chord / 2.0, 1.0))
+            separation[count] = angle * (1 / ARCSEC)
             axial = x0 * x0 + y0 * y0
             scale = 1.0 / (math.sqrt(axial) * ARCSEC)
             parts[0, count] = (x0 * y - y0 * x) * scale
@@ -199,8 +227,8 @@ class ConeIndex:
     def __init__(self, cones: Cones) -> None:
         ra, dec, radius = _plain(cones.ra), _plain(cones.dec), _plain(cones.radius)
         sizes = np.minimum(radius[radius >= 0] / 3600, 180)
-        # Scaled by the mean square radius, the cells number about three for each cone.
-        side = max(3 * math.sqrt(np.mean(sizes**2)) if len(sizes) else 0, _SMALLEST_CELL)
+        # Scaled by the mean square radius, the cells number three or four for each cone.
+        side = max(2.5 * math.sqrt(np.mean(sizes**2)) if len(sizes) else 0, _SMALLEST_CELL)
         n_rings = math.ceil(180 / side)
         middles = (np.arange(n_rings) + 0.5) * np.pi / n_rings
         self._rings = np.ceil(2 * n_rings * np.sin(middles)).astype(np.int64)
@@ -209,7 +237,7 @@ class ConeIndex:
         while count > len(entries):
             entries = np.empty((count, 2), np.int64)
             count = _list_cells(ra, dec, radius, self._rings, entries, self._balls)
-        self._bits = max(count, 2048).bit_length() + 1
+        self._bits = max(count, 2048).bit_length()
         self._starts = np.zeros(2**self._bits + 1, np.int32)
         self._filed = np.empty((count, 2), np.int64)
         _file_entries(entries[:count], self._bits, self._starts, self._filed)
@@ -217,11 +245,11 @@ class ConeIndex:
     def find(self, ra: Floats, dec: Floats) -> Pairs:
         """The pairs for points in degrees, (m,), by row and then by cone. NaN is in no cone."""
         ra, dec = _plain(ra), _plain(dec)
-        spans = np.empty((len(ra), 3), np.int64)
+        spans = np.empty((len(ra), 4), np.int64)
         total = _look_up(ra, dec, self._rings, self._bits, self._starts, spans)
         _check_count(total)
         cones, rows = np.empty(total, np.int32), np.empty(total, np.int64)
         count = _gather(spans, self._filed, cones, rows)
         separation, parts = np.empty(count), np.empty((2, count), np.float32)
-        count = _measure(ra, dec, self._balls.take(cones[:count], axis=0), cones, rows, separation, parts)
+        count = _measure(ra, dec, self._balls, cones[:count], rows, separation, parts)
         return Pairs(*(column[:count].copy() for column in (cones, rows, separation, *parts)))

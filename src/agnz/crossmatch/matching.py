@@ -6,11 +6,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from agnz.catalogue import append_columns, as_arrow, open_catalogue
+from agnz.catalogue import Source, as_arrow, open_catalogue
 from agnz.core.arrays import Bools, Floats
-from agnz.core.columns import make_table
+from agnz.core.columns import values
 from agnz.core.errors import AgnzError
 from agnz.crossmatch.archives import PRESETS, Archive, names_archive
 from agnz.crossmatch.background import Displaced, displace_targets, measure_background
@@ -22,6 +21,7 @@ from agnz.crossmatch.flags import MatchFlag
 from agnz.crossmatch.likelihood import fit_hosts, host_probabilities, search_radius
 from agnz.crossmatch.masks import as_masks, mask_columns
 from agnz.crossmatch.options import MatchOptions, Progress, no_progress
+from agnz.crossmatch.output import in_input_order, join, verdict_columns
 from agnz.crossmatch.radio import read_radio
 from agnz.crossmatch.reference import (
     SAMPLE_ROWS,
@@ -33,7 +33,7 @@ from agnz.crossmatch.reference import (
 )
 from agnz.crossmatch.result import MatchResult
 from agnz.crossmatch.targets import Targets, make_targets
-from agnz.crossmatch.wise import ReferencePhotometry, find_photometry, wise_columns
+from agnz.crossmatch.wise import ReferencePhotometry, find_photometry
 
 # How far the curves against radius reach, unless --radius is larger.
 _CURVE_ARCSEC = 15.0
@@ -45,6 +45,7 @@ def _open_reference(against: Any, options: MatchOptions, progress: Progress) -> 
         raise AgnzError("--table goes with a TAP address in --against")
     if is_archive:
         return Archive(against, options, progress)
+    source: Source | InMemory
     if not is_path(against):
         source, name = InMemory(as_arrow(against)), "a table"
     elif against == "-":
@@ -114,15 +115,10 @@ def _identify(
     if background.is_extract:
         notes.append(
             "the reference holds little but these sources' neighbours, so chance matches cannot be measured "
-            "and AllWISE's mean density stands in; use all sources within 90 arcsec of each position"
+            f"and {background.density[0] * 3600**2:,.0f} sources per square degree are assumed; "
+            "use all sources within 90 arcsec of each position"
         )
     return choice, searched, notes
-
-
-def _in_input_order(targets: Targets, n_rows: int, column: np.ndarray, otherwise: float) -> np.ndarray:
-    ordered = np.full(n_rows, otherwise, column.dtype)
-    ordered[targets.rows] = column
-    return ordered
 
 
 def match(
@@ -150,34 +146,20 @@ def match(
     mask_table, masked = mask_columns(as_masks(masks or {}), radio.ra, radio.dec)
     reference = _open_reference(against, settings, progress)
     photometry = find_photometry(reference.schema, settings)
-    kept = reference.schema.names
-    if settings.keep:
-        kept = list(
-            dict.fromkeys(required_column(reference.schema, name, "--keep") for name in settings.keep)
-        )
+    named = [required_column(reference.schema, name, "--keep") for name in settings.keep or []]
+    kept = list(dict.fromkeys(named)) or reference.schema.names
 
     targets = make_targets(radio)
     choice, searched, notes = _identify(targets, masked[targets.rows], reference, photometry, settings)
-    flags = _in_input_order(targets, len(table), choice.flags, MatchFlag.UNMATCHED | MatchFlag.BAD_POSITION)
-    counterparts = searched.take(_in_input_order(targets, len(table), choice.row, -1), kept)
-    faint = (flags & MatchFlag.INFRARED_FAINT.value) > 0
+    verdict = verdict_columns(targets, len(table), choice)
+    faint = (values(verdict["match_flags"]) & MatchFlag.INFRARED_FAINT.value) > 0
+    counterparts = searched.take(in_input_order(targets, len(table), choice.row, -1), kept)
     limits = photometry.limits(counterparts.schema)
     if faint.any() and not limits:
         notes.append("infrared-faint sources have no limits, as no magnitude comes with its error column")
-    probability = _in_input_order(targets, len(table), choice.probability, np.nan)
-    separation = _in_input_order(targets, len(table), choice.separation, np.nan)
-    verdict = make_table(
-        {
-            "match_probability": (probability, None, "Probability that the counterpart is the host"),
-            "match_separation": (separation, "arcsec", "Distance to the counterpart"),
-            "match_flags": (flags, None, "Bits of agnz.crossmatch.MatchFlag; 1 is unmatched"),
-        }
-    )
+    added = [radio.flux_columns, mask_table, verdict]
+    output = join(table, with_limits(counterparts, faint, photometry), searched.positions, added, notes)
 
-    output = _without_rival_photometry(table, counterparts, notes)
-    for part in with_limits(counterparts, faint, photometry), radio.flux_columns, mask_table, verdict:
-        if part is not None and part.num_columns:
-            output = append_columns(output, part)
     reading = radio.reading | {"reference": reference.name, "magnitude": photometry.ranking or "none"}
     if faint.any() and limits:
         depths = ", ".join(f"{band.upper()} {depth:g}" for band, depth in limits.items())
@@ -191,14 +173,3 @@ def match(
         "spectral_index": settings.spectral_index,
     }
     return MatchResult(output, choice.quality, choice.curves, record, reading, [*radio.notes, *notes])
-
-
-def _without_rival_photometry(table: pa.Table, counterparts: pa.Table, notes: list[str]) -> pa.Table:
-    """Rename the input's own WISE columns, which a model might otherwise take for the counterpart's."""
-    rivals = wise_columns(table.schema) if wise_columns(counterparts.schema) else []
-    if not rivals:
-        return table
-    notes.append(
-        f"the input's own WISE columns ({rivals[0]}, ...) are renamed; the counterpart's will be used"
-    )
-    return append_columns(table, table.select(rivals)).drop_columns(rivals)

@@ -32,10 +32,11 @@ class RadioCatalogue:
     ra_error: Floats
     dec_error: Floats
     size: Floats
+    beam: Floats
     island: Ints | None
     multi_component: Bools
     confused: Bools
-    flux_columns: pa.Table | None
+    flux_columns: pa.Table
     reading: dict[str, str]
     notes: list[str]
 
@@ -118,13 +119,18 @@ class _Reader:
             self._angle("Dec error", *along_dec, "--error-unit"),
         )
 
-    def size(self) -> Floats:
+    def beam(self) -> Floats:
+        schema, beam = self.table.schema, self.layout.beam
+        if not (name := beam.find(schema)):
+            return self._unknown()
+        return self._angle("beam", name, str(stated_unit(schema, name) or beam.unit), "--size-unit")
+
+    def size(self, beam: Floats) -> Floats:
         given, layout, schema = self.options.size, self.layout, self.table.schema
         if given is not None and not isinstance(given, str):
             return self._constant(given, "size", "--size")
         found = self._locate(layout.size, given, self.options.size_unit, "--size", "--size-unit")
-        beam = layout.beam.find(schema)
-        if found is None or (given is None and layout.beam.names and beam is None):
+        if found is None or (given is None and layout.beam.names and not layout.beam.find(schema)):
             self.notes.append(
                 "there are no source sizes, so no source is called extended or infrared-faint; "
                 "give --size COLUMN, or --size 0 if all are compact"
@@ -133,9 +139,8 @@ class _Reader:
         size = self._angle("size", *found, "--size-unit")
         if found[0] != layout.size.find(schema):
             return size
-        if beam:
-            width = self._angle("beam", beam, stated_unit(schema, beam) or found[1], "--size-unit")
-            size = np.sqrt(np.maximum(size**2 - width**2, 0))
+        if layout.beam.names:
+            size = np.sqrt(np.maximum(size**2 - beam**2, 0))
         if limit := layout.size_is_limit.find(schema):
             size[_marked(self.table, ((limit, "<"),))] = 0
         return size
@@ -159,7 +164,7 @@ class _Reader:
             return math.nan, f"the header's FREQ0 of {hertz:g} Hz is no radio frequency"
         return hertz / 1e6, f"{hertz / 1e6:g} MHz (FREQ0 in the header)"
 
-    def flux_columns(self, hertz: Any) -> pa.Table | None:
+    def flux_columns(self, hertz: Any) -> pa.Table:
         options = self.options
         found = self._locate(self.layout.flux, options.flux, options.flux_unit, "--flux", "--flux-unit")
         if found and not (options.flux or options.flux_unit) and convert(found[1], "mJy") is None:
@@ -168,10 +173,13 @@ class _Reader:
             if options.frequency is not None:
                 raise AgnzError("--frequency is given, but no flux with a unit; add --flux and --flux-unit")
             self.reading["flux"] = "none (see --flux)"
-            return None
+            return make_table({})
         name, unit = found
         flux = numbers(self.table, name) * factor(unit, "mJy", column=name, remedy="add --flux-unit")
         flux[~(np.isfinite(flux) & (flux > 0))] = np.nan
+        if (name, unit) == ("radio_flux_mjy", "mJy") and options.frequency is None:
+            self.reading["flux"] = "radio_flux_mjy (mJy), taken to be at 1.4 GHz"
+            return make_table({})
         mhz, origin = self._frequency(name, hertz)
         index = options.spectral_index
         if np.isnan(mhz).all() and len(flux):
@@ -223,11 +231,13 @@ def read_radio(catalogue: Any, options: MatchOptions) -> tuple[pa.Table, RadioCa
     if np.isnan(ra).all():
         positions.check(table)
     reader.reading["position"] = f"{positions.ra}, {positions.dec}"
+    beam = reader.beam()
     return table, RadioCatalogue(
         ra,
         dec,
         *reader.errors(dec),
-        reader.size(),
+        reader.size(beam),
+        beam,
         reader.island(),
         _marked(table, reader.layout.multi_component),
         _marked(table, reader.layout.confused),

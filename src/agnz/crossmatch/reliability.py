@@ -60,8 +60,9 @@ class RadiusCurve:
 
 def _tally(nearest: Nearest, radius: Floats) -> tuple[Floats, Floats]:
     """For each ring, the matches in it and the mean number of positions that have no nearer source."""
-    found = np.searchsorted(np.sort(nearest.separation), radius, side="right")
-    matched = np.searchsorted(np.sort(nearest.separation[nearest.passes_cut]), radius, side="right")
+    found = matched = np.searchsorted(np.sort(nearest.separation), radius, side="right")
+    if not nearest.passes_cut.all():
+        matched = np.searchsorted(np.sort(nearest.separation[nearest.passes_cut]), radius, side="right")
     waiting = len(nearest.separation) - found + np.diff(found, prepend=0) / 2
     return np.diff(matched, prepend=0).astype(float), waiting
 

@@ -76,8 +76,8 @@ class TapClient:
             except _PassingError as failure:
                 if attempt == self._retries:
                     raise AgnzError(
-                        f"{self.name} failed {attempt + 1} times ({failure}). Finished chunks are kept, so run "
-                        "the same command later; a larger --timeout or smaller --chunk-rows may help"
+                        f"{self.name} failed {attempt + 1} times ({failure}). Finished chunks are kept, so "
+                        "run the same command later; a larger --timeout or smaller --chunk-rows may help"
                     ) from None
                 time.sleep(min(max(FIRST_WAIT * 2**attempt, failure.wait), LONGEST_WAIT))
                 attempt += 1

@@ -111,7 +111,8 @@ def make_targets(radio: RadioCatalogue) -> Targets:
     rows = rows[np.argsort(curve_place(radio.ra[rows], radio.dec[rows]))]
     ra, dec, size = radio.ra[rows], radio.dec[rows], radio.size[rows]
     known_size = np.nan_to_num(size)
-    distance = _companion_distance(ra, dec, known_size, None if radio.island is None else radio.island[rows])
+    island = None if radio.island is None else radio.island[rows]
+    distance = _companion_distance(ra, dec, np.fmax(known_size, radio.beam[rows]), island)
     has_companion, extended = np.isfinite(distance), size > EXTENDED_ARCSEC
     kind = np.select(
         [has_companion | radio.multi_component[rows], extended, np.isnan(size)],

@@ -101,9 +101,8 @@ def find_photometry(schema: pa.Schema, options: MatchOptions) -> ReferencePhotom
     bands = _find_bands(schema)
     depth = {band.lower(): value for band, value in options.depth.items()}
     if unknown := depth.keys() - bands.keys():
-        raise AgnzError(
-            f"--depth names {', '.join(sorted(unknown))}; the reference has {', '.join(bands) or 'no WISE band'}"
-        )
+        present = ", ".join(bands) or "no WISE band"
+        raise AgnzError(f"--depth names {', '.join(sorted(unknown))}; the reference has {present}")
     origin = "--depth"
     if not depth:
         origin = "CatWISE" if find_column(schema, "W1mproPM", "ab_flags") else "AllWISE"

@@ -56,4 +56,4 @@ def command(
     show_table(
         ["column", "rows", "meaning"], [(n, f"{counts[n]:,}", m.description) for n, m in masks.items()]
     )
-    say(f"Wrote {n_rows:,} rows to {output}")
+    say(f"Wrote {n_rows:,} rows to {output}, judged by their {positions.ra} and {positions.dec}")

@@ -55,7 +55,8 @@ def _report(result: "MatchResult") -> None:
         at = curve.radius.searchsorted(curve.suggested_radius)
         say(
             f"Suggested radius for a nearest-neighbour match: {curve.suggested_radius:g} arcsec "
-            f"(reliability {_percent(curve.reliability[at])}, completeness {_percent(curve.completeness[at])})"
+            f"(reliability {_percent(curve.reliability[at])}, "
+            f"completeness {_percent(curve.completeness[at])})"
         )
     if counts := [
         f"{count:,} {name.replace('_', ' ')}" for name, count in result.flag_counts.items() if count
@@ -149,7 +150,7 @@ def command(
         from agnz.plots import matching, style
 
         style.check_figure_path(plot, overwrite=overwrite)
-    for path in filter(None, (output, curves)):
+    for path in [output, *([str(curves)] if curves else [])]:
         output_format(path)
         if path != "-":
             check_writable(path, overwrite=overwrite)
