@@ -85,6 +85,14 @@ def test_mapping_by_option_and_by_file(tmp_path):
     assert_same(read(table, mapping_file=path, columns={"w1": "A"}), ["w1", "w2", "g"])
 
 
+def test_a_renamed_magnitude_keeps_its_error_and_its_system():
+    table = dict(sources.WISE_FILES["IRSA"])
+    table["magnitude_lab"] = table.pop("w1mpro")
+    assert_same(read(table, columns={"w1": "magnitude_lab"}), sources.WISE)
+    table["mine_AB"] = sources.values("w1", "ab")[0]
+    assert_same(read(table, columns={"w1": "mine_AB"}), sources.WISE)
+
+
 def test_the_map_pickles_and_needs_only_its_columns():
     table = table_of(sources.WISE_FILES["IRSA"] | {"name": ["a"] * sources.N, "ebv": sources.EBV})
     column_map = pickle.loads(pickle.dumps(mapped(table)))

@@ -80,7 +80,7 @@ CONVENTIONS = (
     Convention("Legacy Surveys", _WISE, "mag_{}", "mag", "ab", markers=_LEGACY),
     Convention("Legacy Surveys", _WISE, "dered_mag_{}", "mag", "ab", dereddened=True),
     Convention("VizieR, SDSS", _WISE, "{}mag", "mag", "vega", "{}sigm {}_err e_{}"),
-    Convention("WISE", _WISE, "{}", "mag", "vega", "{}e {}_mag_err", is_loose=True),
+    Convention("WISE", _WISE, "{}", "mag", "vega", "{}e d{} {}_mag_err", is_loose=True),
 
     Convention("SDSS", _SDSS, "psfflux psfflux_{}", "nmgy", "ab", aperture="psf"),
     Convention("XDQSO catalogue", _SDSS, "psfmag", "mag", "asinh", markers="qsolowzlike", aperture="psf",
@@ -135,6 +135,9 @@ LETTER_PATTERNS = (
 )
 
 # Errors and inverse variances of a column, where `{}` is its whole name or the "mag" or "flux" in it.
-ERROR_NAMES = ("{}_err", "{}_error", "e_{}", "err_{}", "error_{}", "{}_sigma", "sigma_{}", "{}_unc")
+ERROR_NAMES = (
+    *(f"{{}}_{word}" for word in ("err", "error", "sigma", "sig", "unc")),
+    *(f"{word}_{{}}" for word in ("e", "err", "error", "sigma", "sig")),
+)
 IVAR_NAMES = ("{}_ivar", "ivar_{}")
 LIMIT_NAMES = ("{}_limit", "l_{}")

@@ -1,13 +1,16 @@
 """Columns that the user named, by option or in a band's declaration."""
 
+import re
 from dataclasses import replace
+from itertools import product
 
 from agnz.core.errors import AgnzError
 from agnz.photometry.bands import BANDS, WISE, Band
+from agnz.photometry.conventions import CONVENTIONS, ERROR_NAMES
 from agnz.photometry.export import exported_column
 from agnz.photometry.marks import FLAG_COLUMNS
-from agnz.photometry.places import Sample, simplify
-from agnz.photometry.recognition import Reading, with_companions
+from agnz.photometry.places import Place, Sample, simplify
+from agnz.photometry.recognition import Reading, companion_names, with_companions
 from agnz.photometry.request import ReadOptions
 from agnz.photometry.units import UNIT_WORDS
 
@@ -56,9 +59,12 @@ def declared_reading(
         reading = replace(reading, band=band.name, rivals=())
     else:
         name = simplify(place.column)
-        unit, system = unit_in_name(name) or _usual_unit(band, name)
+        unit, system = unit_in_name(place.column) or _usual_unit(band, name)
         reading = Reading(band.name, place, unit, system, "user", is_loose=True, dereddened="dered" in name)
         reading = with_companions(reading, sample, [f"{name}e"] if band.name in WISE else [])
+        # Beside the survey's own magnitudes, its errors belong to those.
+        if reading.error is None and not any(found.band == band.name for found in known):
+            reading = _with_orphaned_error(reading, sample)
     if word is not None:
         unit, system = UNIT_WORDS[word.lower()]
         system = system or (reading.system if unit == reading.unit else None)
@@ -81,12 +87,26 @@ def with_declared_error(reading: Reading, sample: Sample, options: ReadOptions) 
     return reading
 
 
-def unit_in_name(name: str) -> tuple[str, str | None] | None:
-    """(unit, system) where a simplified name ends in one, as in f_w1_mjy."""
-    word = next((word for word in ("mjy", "ujy", "njy", "jy", "vega", "ab") if name.endswith(word)), None)
-    if word is None or (word in ("vega", "ab") and "flux" in name):
-        return None
-    return UNIT_WORDS[word]
+def unit_in_name(column: str) -> tuple[str, str | None] | None:
+    """(unit, system) where a column's name ends in one, as in f_w1_mjy or W1magAB."""
+    name = column.lower()
+    found = re.search(r"([mun]?jy)\W*$", name)
+    if found is None and "flux" not in name:
+        found = re.search(r"(?:[\W\d_]|mag)(ab|vega)(?:[\W_]*mag)?\W*$", name)
+    return UNIT_WORDS[found[1]] if found else None
+
+
+def _with_orphaned_error(reading: Reading, sample: Sample) -> Reading:
+    """Where only the magnitude was renamed, its error still has the survey's name."""
+    for convention in CONVENTIONS:
+        words = [word for word, band in convention.bands.items() if band == reading.band]
+        for word, pattern in product(words, convention.patterns.split()):
+            usual = pattern.replace("{}", word)
+            if convention.unit == reading.unit == "mag" and "{}" in pattern and not sample.namesakes(usual):
+                special = convention.errors.replace("{}", word).split()
+                if error := sample.first([*companion_names(usual, ERROR_NAMES), *special]):
+                    return replace(reading, error=Place(error))
+    return reading
 
 
 def _usual_unit(band: Band, name: str) -> tuple[str | None, str | None]:

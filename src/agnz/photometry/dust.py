@@ -82,6 +82,7 @@ def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
         )
 
     found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
+    found["u"] = found["u"] or sample.first(["a_u"])  # the SDSS quasar catalogues'
     extinctions = {
         band: Place(column) for band, column in found.items() if column and not sample.width(column)
     }

@@ -44,10 +44,10 @@ def letter_families(sample: Sample, taken: set[str]) -> list[Family]:
     """The families among the columns that no convention has `taken`."""
     families = []
     for pattern, unit in LETTER_PATTERNS:
-        has = {letter for letter in "ubvgrizyj" if sample.namesakes(pattern.format(letter))}
+        has = {letter for letter in "ubvgrizyjx" if sample.namesakes(pattern.format(letter))}
         readings = {}
-        # Beside a J, the Y is an infrared survey's.
-        for letter in "ugriz" if "j" in has else "ugrizy":
+        # Beside a J, the Y is an infrared survey's; beside an x, it is a position.
+        for letter in "ugriz" if has & set("jx") else "ugrizy":
             columns = [name for name in sample.namesakes(pattern.format(letter)) if name not in taken]
             columns = [name for name in columns if not sample.width(name)]
             if pattern == "{}" and (letter in "zy" or not has >= set("ugri")):

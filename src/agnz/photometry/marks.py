@@ -82,7 +82,7 @@ def wise_letters(column: pa.ChunkedArray) -> NDArray[np.uint8]:
     """(4, n) codes of a flag with a character for each WISE band; 0 where the row has none."""
     letters = np.zeros((len(WISE), len(column)), np.uint8)
     # Read as a number, "0000" is 0: clean. Three characters are 2MASS's flag of the same name.
-    if is_text(whole(column).type) and len(column):
+    if (is_text(kind := whole(column).type) or kind in (pa.binary(), pa.large_binary())) and len(column):
         words = _words(column)
         length = np.strings.str_len(words)
         codes = words[:, None].view(np.uint8)[:, : len(WISE)]

@@ -88,15 +88,15 @@ def with_companions(reading: Reading, sample: Sample, special_errors: Iterable[s
         # e_gmag, and not Gaia's e_Gmag.
         return max(found, key=lambda name: column in name, default=None)
 
-    inverse = find(_companion_names(column, IVAR_NAMES))
-    if error := inverse or find([*_companion_names(column, ERROR_NAMES), *special_errors]):
+    inverse = find(companion_names(column, IVAR_NAMES))
+    if error := inverse or find([*companion_names(column, ERROR_NAMES), *special_errors]):
         reading = replace(reading, error=Place(error, element), is_ivar=inverse is not None)
     if element is None:
         reading = replace(reading, limit=find(pattern.format(column) for pattern in LIMIT_NAMES))
     return reading
 
 
-def _companion_names(column: str, patterns: tuple[str, ...]) -> list[str]:
+def companion_names(column: str, patterns: tuple[str, ...]) -> list[str]:
     name = simplify(column)
     names = [pattern.format(name) for pattern in patterns]
     for kind in ("mag", "flux"):

@@ -86,7 +86,7 @@ def _declare(name: str, place: Place, sample: Sample) -> Band:
     if not is_blank_unit(file_unit):
         parsed = parse_unit(str(file_unit))
         unit = parsed and (parsed[0] if parsed[0].lower() in UNIT_WORDS else "Jy")
-    elif stated := unit_in_name(simple):
+    elif stated := unit_in_name(place.column):
         unit = stated[0]
     elif "flux" in simple or "nmgy" in simple or "maggies" in simple:
         # A new band is compared only with itself, so its zero point does not matter.
