@@ -20,7 +20,7 @@ _HOME_OF = {
     "select": "agnz.analysis",
     "set_threads": "agnz.core.threads",
     "simulate": "agnz.models.simulation",
-    "train": "agnz.models.training",
+    "train": "agnz.training",
 }
 
 __all__ = list(_HOME_OF)

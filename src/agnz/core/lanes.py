@@ -21,6 +21,7 @@ from agnz.core.jit import inline, kernel
 WIDTH = 16
 
 Lanes = Any  # For annotations: these values exist only inside compiled code.
+_intrinsic: Callable[[Any], Any] = intrinsic  # Callers pass no typing context.
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _BITS = ir.VectorType(ir.IntType(1), WIDTH)
@@ -178,7 +179,7 @@ def _holds_floats(array: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C" and isinstance(array.dtype, types.Float)
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset : offset + WIDTH]` of a C-contiguous float32 or float64 array."""
 
@@ -190,7 +191,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return (_lanes(array, offset), emit) if _holds_floats(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """`array.flat[offset : offset + WIDTH] = value`."""
 

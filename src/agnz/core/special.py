@@ -48,11 +48,14 @@ _MILLS_SERIES = (
 
 @inline
 def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
-    """Horner's rule, highest power first."""
-    value = splat(coefficients[0])
-    for k in range(1, len(coefficients)):
-        value = value * x + coefficients[k]
-    return value
+    """Highest power first. Horner's rule on the odd and even powers apart halves the chain of waits."""
+    square, first, second = x * x, splat(coefficients[0]), splat(coefficients[1])
+    for k in range(2, len(coefficients) - 1, 2):
+        first = first * square + coefficients[k]
+        second = second * square + coefficients[k + 1]
+    if len(coefficients) % 2:
+        return first * square + coefficients[-1] + second * x
+    return first * x + second
 
 
 @inline

@@ -98,11 +98,15 @@ class Mixture:
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
         """Noise-free draws (n, D), and the component of each."""
         components = rng.choice(len(self), size=n, p=self.normalised().weights)
+        return self.sample_from(components, rng), components
+
+    def sample_from(self, components: Ints, rng: np.random.Generator) -> Floats:
+        """One noise-free draw from each of the listed components."""
         # Eigenvectors, since a Cholesky factor fails on a nearly singular component.
         variances, axes = np.linalg.eigh(self.covariances)
         roots = axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]
-        draws = rng.standard_normal((n, self.dims))
+        draws = rng.standard_normal((len(components), self.dims))
         ends = np.cumsum(np.bincount(components, minlength=len(self)))
         for k, rows in enumerate(np.split(np.argsort(components, kind="stable"), ends[:-1])):
             draws[rows] = self.means[k] + draws[rows] @ roots[k].T
-        return draws, components
+        return draws

@@ -1,0 +1,79 @@
+"""The `radio` model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agnz.mixture import Mixture
+from agnz.models.trained import TrainedModel
+from agnz.models.trained.coordinates import REDSHIFT
+from agnz.photometry import BANDS, SDSS, WISE, Request
+from agnz.training import Recipe
+from agnz.training.fitting import Problem, fit_model
+from agnz.training.rows import TrainingRows, usable
+from scripts.builtin.surveys import Exclude, training_rows
+
+# best_heckman_in_largess repeats rows of LARGESS, so it adds nothing.
+SURVEYS = ("largess", "stripe82_vla", "g4jy", "atlas")
+REQUEST = Request(tuple(BANDS[name] for name in (*WISE, "radio", *SDSS)), aperture="model")
+COMPONENTS = {"lerg": 10, "herg": 5, "qso": 6, "sf": 6}
+RECIPE = Recipe(
+    name="radio",
+    description="Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS",
+    credit="LARGESS (Ching et al. 2017), Stripe 82 VLA and ATLAS (compiled by K. Luken), G4Jy (White et al.); "
+    "photometry from WISE and SDSS",
+    members=8,
+    focus=0.97,
+    effort=2.5,
+    z_offset=0.03,
+    z_max=7.0,
+)
+# Most radio sources have no SDSS photometry, and CatWISE has no W3 or W4.
+GAPS = {SDSS: 0.6, ("radio",): 0.4, ("w3", "w4"): 0.15}
+
+# The tail continues the galaxies of this redshift along their own magnitude-redshift relation.
+TAIL_FROM, RELATION_RANGE = 0.8, (0.2, 1.2)
+TAIL_REDSHIFTS, TAIL_WIDTH = np.array([1.3, 1.8, 2.5, 3.5]), 0.17
+TAIL_SHARES = 0.02 * np.array([0.4, 0.3, 0.2, 0.1])
+# Magnitudes of extra scatter, for colours that nothing in the training rows constrains.
+TAIL_SCATTER = {"w1": 0.15, "w2": 0.25, "w3": 0.5, "w4": 0.5, "radio": 2.0} | dict.fromkeys(SDSS, 0.7)
+
+
+def fit_radio(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> TrainedModel:
+    rows = usable(TrainingRows.concatenate([training_rows(name, REQUEST, exclude) for name in SURVEYS]))
+    problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
+    model = with_high_redshift_tail(fit_model(problem, list(COMPONENTS.values()), recipe, gaps=GAPS))
+    is_anchor = np.isin(["z_spec", *REQUEST.names], ["w1", "w2"])
+    provenance = {
+        "credit": recipe.credit,
+        "seed": recipe.seed,
+        "rows_used": len(rows),
+        "components": COMPONENTS,
+    }
+    return replace(model, coverage=replace(model.coverage, is_anchor=is_anchor), provenance=provenance)
+
+
+def with_high_redshift_tail(model: TrainedModel) -> TrainedModel:
+    """Components for the radio galaxies beyond z = 1.2, which exist but have next to no spectra here."""
+    rng, coordinates = np.random.default_rng(0), model.coordinates
+    start = coordinates.from_z(np.array(TAIL_FROM))
+    galaxies = [model.classes.index(name) for name in ("lerg", "herg")]
+    points = model.mixture[np.isin(model.labels, galaxies)].sample(100_000, rng)[0]
+    z = coordinates.to_z(points[:, REDSHIFT])
+    points = points[(z > RELATION_RANGE[0]) & (z < RELATION_RANGE[1])]
+    slope = np.polyfit(points[:, REDSHIFT], points, 1)[0]
+    slope[coordinates.dim("radio")] = 0.0
+
+    tails = []
+    for k in galaxies:
+        own = model.mixture[model.labels == k]
+        at_start = own.given([REDSHIFT], [start]).sample(100_000, rng)[0]
+        covariance = TAIL_WIDTH**2 * np.outer(slope, slope)
+        covariance[1:, 1:] += np.cov(at_start.T) + np.diag(
+            [TAIL_SCATTER[name] ** 2 for name in REQUEST.names]
+        )
+        means = np.r_[start, at_start.mean(0)] + np.outer(coordinates.from_z(TAIL_REDSHIFTS) - start, slope)
+        tails.append(Mixture.from_weights(own.weights.sum() * TAIL_SHARES, means, [covariance] * len(means)))
+    labels = np.concatenate([model.labels, np.repeat(galaxies, len(TAIL_REDSHIFTS))])
+    mixture = Mixture.concatenate([model.mixture, *tails]).normalised()
+    return replace(model, mixture=mixture, labels=labels, is_tail=np.arange(len(labels)) >= len(model.labels))

@@ -1,0 +1,75 @@
+"""The space that a trained mixture lives in: ln(z + offset), then an asinh AB magnitude for each band.
+
+Asinh magnitudes stay finite for the zero and negative fluxes of forced photometry. Plain features are
+taken as they are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from agnz.core.arrays import Floats
+from agnz.mixture import Observations
+from agnz.photometry import Band, Photometry
+from agnz.photometry.units import LN_FLUX_PER_MAG, flux_of_magnitude, magnitude_of_flux
+
+REDSHIFT = 0
+# Noise of more than this many softenings is far from Gaussian in magnitudes, unless the band is detected.
+_SHALLOW, _DETECTION = 6.0, 2.0
+_LARGEST = 1e30
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """`softenings` holds the b of each band's asinh magnitude, in nanomaggies."""
+
+    bands: tuple[Band, ...]
+    softenings: tuple[float, ...]
+    z_offset: float
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands)
+
+    def dim(self, band: str) -> int:
+        return 1 + self.names.index(band)
+
+    def from_z(self, z: Floats) -> Floats:
+        return np.log(z + self.z_offset)
+
+    def to_z(self, coordinate: Floats) -> Floats:
+        return np.exp(np.minimum(coordinate, 50.0)) - self.z_offset
+
+    def observe(self, photometry: Photometry, z: Floats | None = None) -> Observations:
+        """The rows, with exact redshifts where `z` is given and not NaN."""
+        shape = len(photometry), 1 + len(self.bands)
+        values, noise, is_limit = np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, bool)
+        if z is not None:
+            values[:, REDSHIFT] = self.from_z(z)
+        for dim, (band, softening) in enumerate(zip(self.bands, self.softenings, strict=True), start=1):
+            place = photometry.index(band.name)
+            if np.isnan(photometry.flux[place]).all():
+                continue
+            flux, error = np.clip([photometry.flux[place], photometry.error[place]], -_LARGEST, _LARGEST)
+            if band.is_feature:
+                values[:, dim], noise[:, dim] = flux, error**2
+                continue
+            is_shallow = (
+                (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~photometry.is_limit[place]
+            )
+            flux = np.where(is_shallow, np.maximum(flux, 0) + _DETECTION * error, flux)
+            # No source has a negative flux, so the magnitude is made linear about zero.
+            anchor = np.maximum(flux, 0)
+            slope = 1 / (LN_FLUX_PER_MAG * np.sqrt(anchor**2 + 4 * softening**2))
+            values[:, dim] = magnitude_of_flux(anchor, softening) + (anchor - flux) * slope
+            noise[:, dim] = (error * slope) ** 2
+            is_limit[:, dim] = photometry.is_limit[place] | is_shallow
+        return Observations(values, noise, is_limit)
+
+    def photometry_at(self, points: Floats) -> Photometry:
+        """The noise-free photometry of (n, dims) points."""
+        flux = [
+            values if band.is_feature else flux_of_magnitude(values, softening)[0]
+            for band, softening, values in zip(self.bands, self.softenings, points.T[1:], strict=True)
+        ]
+        return Photometry.of(self.names, np.array(flux))

@@ -1,0 +1,193 @@
+"""One mixture over redshift and photometry for all classes: EM, then refinement, in several members."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from agnz.core.arrays import Bools, Ints
+from agnz.core.errors import AgnzError
+from agnz.core.threads import map_ranges
+from agnz.mixture import Mixture, condition
+from agnz.mixture.em import Sample, Settings, run_em
+from agnz.mixture.gaussians import MAX_COMPONENTS
+from agnz.mixture.refine import Refinement, refine
+from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
+from agnz.models.trained.coordinates import REDSHIFT, Coordinates
+from agnz.models.trained.model import TrainedModel
+from agnz.models.trained.screening import Coverage
+from agnz.photometry import SDSS, WISE, Band, Request
+from agnz.training.recipe import Recipe
+from agnz.training.rows import TrainingRows
+
+FEWEST_ROWS = 10
+_EM_BATCH, _EM_STEPS, _REFINEMENT_STEPS = 2000, 60, 300
+# Each covariance is drawn towards this share of its class's typical one, as if by this many rows.
+_PRIOR_SHARE, _PRIOR_ROWS = 0.5, 5.0
+_SURVEY_GAPS, _SPARSE_ROWS, _BAND_GAPS = 0.15, 0.1, 0.35
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows in the mixture's coordinates, in order of redshift so that a block's rows share components."""
+
+    coordinates: Coordinates
+    request: Request
+    classes: tuple[str, ...]
+    has_redshift: Bools
+    sample: Sample
+    allowed: Bools  # (n, classes)
+    fold: Ints
+
+    @classmethod
+    def of(cls, rows: TrainingRows, request: Request, z_offset: float, classes: tuple[str, ...]) -> "Problem":
+        rows = rows[np.argsort(rows.z, kind="stable")]
+        allowed = rows.allowed(classes)
+        is_known = np.isfinite(rows.z)
+        # A star's measured redshift is its velocity, and some catalogues give it.
+        distant = (is_known & (np.nan_to_num(rows.z) > 0.005)) @ (
+            allowed / allowed.sum(1, keepdims=True) ** 8
+        )
+        has_redshift = (distant >= np.minimum(FEWEST_ROWS, allowed.sum(0) / 1e3)) & (distant > 0)
+        has_redshift &= np.array(classes) != "star"
+        z = np.where(allowed[:, has_redshift].any(axis=1), rows.z, np.nan)
+        allowed[np.ix_(np.isfinite(z), ~has_redshift)] = False
+        softenings = tuple(_softening(band, rows) for band in request.bands)
+        coordinates = Coordinates(request.bands, softenings, z_offset)
+        sample = Sample(coordinates.observe(rows.photometry, z), rows.weight)
+        return cls(coordinates, request, classes, has_redshift, sample, allowed, rows.fold)
+
+    def take(self, rows: Bools) -> "Problem":
+        return replace(self, sample=self.sample.take(rows), allowed=self.allowed[rows], fold=self.fold[rows])
+
+    def labelled(self, labels: Ints) -> Sample:
+        """The rows, each limited to the components of its possible classes."""
+        keys = self.allowed @ (1 << np.arange(len(self.classes)))
+        _, first, subset = np.unique(keys, return_index=True, return_inverse=True)
+        members = np.full((len(first), len(labels)), -1)
+        for row, allowed in zip(members, self.allowed[first], strict=True):
+            row[: allowed[labels].sum()] = np.flatnonzero(allowed[labels])
+        return Sample(replace(self.sample.observations, subset=subset, members=members), self.sample.weights)
+
+    def log_score(self, mixture: Mixture, labels: Ints) -> float:
+        """The mean of ln p(redshift, class | photometry)."""
+        rows = self.sample.observations
+        blind = replace(rows, values=np.where(np.arange(rows.dims) == REDSHIFT, np.nan, rows.values))
+        joint = condition(mixture, self.labelled(labels).observations, components=False).log_density
+        score = joint - condition(mixture, blind, components=False).log_density
+        # One wild row should not choose the model.
+        return float(np.average(np.maximum(score, -15.0), weights=self.sample.weights))
+
+
+def _softening(band: Band, rows: TrainingRows) -> float:
+    """About half the noise on a faint source."""
+    if band.is_feature:
+        return 1.0
+    if band.softening or band.noise:
+        return band.softening or band.noise / 2
+    place = rows.photometry.index(band.name)
+    flux, error = rows.photometry.flux[place], rows.photometry.error[place]
+    is_faint = flux <= np.quantile(flux[np.isfinite(flux)], 0.05)
+    return float(max(np.median(error[is_faint]) / 2, 1e-3 * np.median(abs(flux[is_faint])), 1e-12))
+
+
+def survey_gaps(names: Sequence[str]) -> dict[tuple[str, ...], float]:
+    """How often to hide each survey's bands in training, where there is more than one survey."""
+    surveys: dict[str, list[str]] = {}
+    for name in names:
+        survey = "sdss" if name in SDSS else "wise" if name in WISE else name.rpartition("_")[0]
+        surveys.setdefault(survey or "other", []).append(name)
+    return {tuple(bands): _SURVEY_GAPS for bands in surveys.values()} if len(surveys) > 1 else {}
+
+
+def fit_by_em(problem: Problem, sizes: Sequence[int], rng: np.random.Generator) -> tuple[Mixture, Ints]:
+    """A mixture with `sizes[k]` components in class k, and each component's class."""
+    sample, starts, priors = problem.sample, [], []
+    for k, size in enumerate(sizes):
+        # Rows that surely belong to the class decide where it starts.
+        certainty = problem.allowed[:, k] / problem.allowed.sum(axis=1) ** 2
+        own = thinned(Sample(sample.observations, sample.weights * certainty), rng)
+        start = clustered_start(own, size, rng, emphasis=np.eye(sample.observations.dims)[REDSHIFT])
+        starts.append(start.reweighted(np.log(sample.weights @ certainty)))
+        priors += [_PRIOR_SHARE * np.einsum("k,kij->ij", start.weights, start.covariances)] * size
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    batch = max(_EM_BATCH, 50 * len(labels))
+    passes = max(2, -(-_EM_STEPS * batch // max(len(sample.weights), batch)))
+    scale = spread_of(rough_gaussian(thinned(sample, rng)))
+    settings = Settings(scale, passes, 0.0, batch, np.array(priors), _PRIOR_ROWS, negligible=1e-4)
+    return run_em(
+        Mixture.concatenate(starts).normalised(), problem.labelled(labels), settings, rng
+    ).mixture, labels
+
+
+def refinement_steps(problem: Problem, recipe: Recipe) -> int:
+    """More rows can take more steps before the fit begins to follow their noise."""
+    size = np.clip(len(problem.fold) / 10_000, 0.01, 10.0)
+    return round(_REFINEMENT_STEPS * recipe.effort * min(size, np.sqrt(size))) if recipe.focus else 0
+
+
+def fit_model(
+    problem: Problem,
+    sizes: Sequence[int],
+    recipe: Recipe,
+    *,
+    gaps: Mapping[tuple[str, ...], float] | None = None,
+    on_step: Callable[[], object] = lambda: None,
+) -> TrainedModel:
+    """The average of `recipe.members` fits from different starts, which is still one mixture."""
+    if sum(sizes) * recipe.members > MAX_COMPONENTS:
+        raise AgnzError(
+            f"components x members is {sum(sizes) * recipe.members}; the limit is {MAX_COMPONENTS}"
+        )
+    names = problem.coordinates.names
+    chances = survey_gaps(names) if gaps is None else gaps
+
+    def hide(rng: np.random.Generator, n: int) -> Bools:
+        hidden = np.zeros((n, 1 + len(names)), bool)
+        hidden[:, 1:] = (rng.random((n, 1)) < _SPARSE_ROWS) & (rng.random((n, len(names))) < _BAND_GAPS)
+        for bands, chance in chances.items():
+            hidden[:, [problem.coordinates.dim(band) for band in bands]] |= rng.random((n, 1)) < chance
+        return hidden
+
+    plan = Refinement(
+        [REDSHIFT], hide, refinement_steps(problem, recipe), recipe.focus, max(1000, 20 * sum(sizes))
+    )
+
+    def fit_member(member: int, _: int) -> tuple[Mixture, Ints]:
+        rng = np.random.default_rng([recipe.seed, member])
+        mixture, labels = fit_by_em(problem, sizes, rng)
+        on_step()
+        return refine(mixture, problem.labelled(labels), plan, rng, on_step), labels
+
+    mixtures, labels = zip(*map_ranges(fit_member, recipe.members, 1), strict=True)
+    coverage = _coverage(problem)
+    highest = problem.coordinates.to_z(coverage.high[REDSHIFT])
+    return TrainedModel(
+        name=recipe.name,
+        description=recipe.description or f"{', '.join(problem.classes)} from {', '.join(names)}",
+        classes=problem.classes,
+        z_range=(0.0, float(recipe.z_max or np.ceil(11 * highest + 1) / 10))
+        if problem.has_redshift.any()
+        else None,
+        coordinates=problem.coordinates,
+        mixture=Mixture.concatenate(mixtures).normalised(),
+        labels=np.concatenate(labels),
+        has_redshift=problem.has_redshift,
+        is_tail=np.zeros(sum(sizes) * recipe.members, bool),
+        coverage=coverage,
+        aperture=problem.request.aperture,
+        point_sources=recipe.point_sources,
+    )
+
+
+def _coverage(problem: Problem) -> Coverage:
+    rows, bands = problem.sample.observations, problem.coordinates.bands
+    is_detected = np.isfinite(rows.values) & ~rows.rows.is_limit
+    ranges = np.zeros((2, rows.dims))
+    for dim in np.flatnonzero(is_detected.any(axis=0)):
+        share = 0.0 if dim == REDSHIFT else 5e-4
+        ranges[:, dim] = np.quantile(rows.values[is_detected[:, dim], dim], [share, 1 - share])
+    # A radio flux or a plain feature says next to nothing without photometry beside it.
+    is_light = np.array([False] + [not band.is_feature and band.name != "radio" for band in bands])
+    is_sufficient = is_light if is_light.any() else np.arange(rows.dims) != REDSHIFT
+    return Coverage(*ranges, is_sufficient, np.zeros(rows.dims, bool))  # type: ignore[call-arg]
