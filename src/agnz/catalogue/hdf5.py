@@ -11,15 +11,16 @@ import pyarrow as pa
 from agnz.catalogue import limits
 from agnz.catalogue.astropy_tables import to_column
 from agnz.catalogue.part import Part, TypedPart
-from agnz.catalogue.whole_files import WholePart, choose_table, require_h5py
+from agnz.catalogue.whole_files import WholePart, choose_table
 from agnz.core.columns import make_field
 from agnz.core.errors import AgnzError
+from agnz.core.extras import require
 
 _PIECE_BYTES = 16 << 20
 
 
 def open_hdf5(path: Path, hdu: int | str | None) -> Part:
-    h5py = require_h5py()
+    h5py = require("h5py", "hdf5")
     with h5py.File(path, "r") as file:
         tables: dict[str, Any] = {}
 
@@ -77,7 +78,7 @@ class GroupPart(TypedPart):
         super().__init__(pa.schema(fields), self._length, {})
 
     def tables(self, schema: pa.Schema, start: int) -> Iterator[pa.Table]:
-        with require_h5py().File(self._path, "r") as file:
+        with require("h5py", "hdf5").File(self._path, "r") as file:
             nodes = [file[self._group][name] for name in schema.names]
             for first in range(start, self._length, self._rows):
                 yield pa.Table.from_arrays([_piece(node, first, self._rows) for node in nodes], schema.names)
@@ -85,7 +86,7 @@ class GroupPart(TypedPart):
 
 def _piece(node: Any, start: int, rows: int) -> pa.Array:
     data = node[start : start + rows]
-    is_text = require_h5py().check_string_dtype(node.dtype)
+    is_text = require("h5py", "hdf5").check_string_dtype(node.dtype)
     return to_column(data.astype(bytes) if is_text else data)
 
 

@@ -19,6 +19,7 @@ from agnz.catalogue.astropy_tables import from_astropy, to_astropy
 from agnz.catalogue.formats import open_bytes
 from agnz.catalogue.part import META_KEY, Meta, Sink, TypedPart, parse_meta
 from agnz.core.errors import AgnzError
+from agnz.core.extras import require
 
 Reader = Callable[[], Any]
 
@@ -142,7 +143,7 @@ class WholeSink(Sink):
         self._tables: list[pa.Table] = []
         self._bytes = 0
         if format == "hdf5":
-            require_h5py()
+            require("h5py", "hdf5")
 
     def write(self, table: pa.Table) -> None:
         self._tables.append(plain.flattened(table) if self._format == "ipac" else plain.simplified(table))
@@ -160,7 +161,7 @@ class WholeSink(Sink):
         table.convert_unicode_to_bytestring()
         # HDF5 does not survive a failed write, so the disk is kept out of its reach.
         content = io.BytesIO()
-        with require_h5py().File(content, "w") as file:
+        with require("h5py", "hdf5").File(content, "w") as file:
             table.write(file, format="hdf5", path="data", serialize_meta=True)
         self._file.write(content.getbuffer())
 
@@ -177,11 +178,3 @@ class WholeSink(Sink):
         except IpacFormatError as error:
             raise AgnzError(f"IPAC tables cannot hold these columns ({error}); write FITS or CSV") from None
         self._file.write(f"\\{META_KEY}='{escaped}'\n{text.getvalue()}".encode())
-
-
-def require_h5py() -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise AgnzError("HDF5 needs h5py: pip install 'agnz[hdf5]'") from None
-    return h5py
