@@ -18,6 +18,7 @@ from agnz.models.predictor import CHUNK_ROWS
 from agnz.models.registry import load
 from agnz.pipeline import parts as partitioned
 from agnz.pipeline.job import Job, Mapper, Progress
+from agnz.pipeline.manifest import remove_drafts
 from agnz.pipeline.pdf_files import PdfLayout
 from agnz.pipeline.rows import open_rows
 from agnz.pipeline.stream import ModelStream
@@ -122,7 +123,10 @@ def write_predictions(
         masks += partitioned.write_parts_on(cluster, job, stream.rows, pending, progress)
     else:
         for part in pending:
-            masks += partitioned.write_part(job, stream.rows, part, mapper=ordered_map, progress=progress)
+            masks += partitioned.write_part(job, stream.rows, part, progress)
+    # A worker that died leaves a draft of the part that another then wrote.
+    for folder in filter(None, (Path(output), pdf_path)):
+        remove_drafts(folder)
     return Outcome(masks, resumed_rows)
 
 
@@ -149,7 +153,7 @@ def predict_file(
     are those of `Model.predict`.
     """
     return write_predictions(
-        ModelStream(open_rows(source), load(model), **options),
+        ModelStream(open_rows(source, absolute=cluster is not None), load(model), **options),
         output,
         pdf=pdf,
         pdf_step=pdf_step,

@@ -14,7 +14,6 @@ MANIFEST_FORMAT = 1
 # Table readers pass over names that begin with an underscore.
 MANIFEST_NAME = "_agnz_run.json"
 _PART_NAME = re.compile(r"part-\d{6,}\.\w+")
-_DRAFT_PREFIX = ".partial-"
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,17 @@ class Manifest:
     def claim(self, folder: Path, *, overwrite: bool) -> None:
         """Make a checked directory this run's, clearing away what a killed run was writing."""
         folder.mkdir(exist_ok=True)
+        remove_drafts(folder)
         for path in folder.iterdir():
-            if path.name.startswith(_DRAFT_PREFIX) or (overwrite and _PART_NAME.fullmatch(path.name)):
+            if overwrite and _PART_NAME.fullmatch(path.name):
                 path.unlink()
         with atomic_path(folder / MANIFEST_NAME, overwrite=True) as draft:
             draft.write_text(json.dumps(asdict(self), indent=1))
+
+
+def remove_drafts(folder: Path) -> None:
+    for path in folder.glob(".partial-*"):
+        path.unlink(missing_ok=True)
 
 
 def require_finished(paths: Iterable[Path]) -> None:

@@ -1,8 +1,8 @@
 """A run in parts: each appears whole or not at all, so a killed run carries on where it stopped."""
 
 import json
+import pickle
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ from typing import Any
 from agnz.catalogue import open_catalogue
 from agnz.catalogue.formats import SUFFIXES
 from agnz.core.errors import AgnzError
+from agnz.core.threads import ordered_map
 from agnz.models.predictor import CHUNK_ROWS
 from agnz.pipeline.job import Job, Mapper, Progress, count_flags
 from agnz.pipeline.manifest import Manifest
@@ -87,23 +88,22 @@ def prepare_parts(
     return parts
 
 
-def write_part(
-    job: Job, rows: Rows, part: Part, *, mapper: Mapper, progress: Progress | None
-) -> Counter[int]:
+def write_part(job: Job, rows: Rows, part: Part, progress: Progress | None = None) -> Counter[int]:
     chunks = rows.chunks(CHUNK_ROWS, job.predictor.columns, part.start, part.stop)
-    return job.write(chunks, part.output, part.pdf, mapper=mapper, overwrite=True, progress=progress)
+    return job.write(chunks, part.output, part.pdf, mapper=ordered_map, overwrite=True, progress=progress)
 
 
-def _in_turn(work: Any, items: Any) -> Iterator[Any]:
-    yield from map(work, items)
+def _write_part_remotely(job: Job, pickled_rows: bytes, part: Part) -> Counter[int]:
+    # Reading changes a catalogue's state, so each of a worker's threads needs its own.
+    return write_part(job, pickle.loads(pickled_rows), part)
 
 
 def write_parts_on(
     cluster: Mapper, job: Job, rows: Rows, parts: list[Part], progress: Progress | None
 ) -> Counter[int]:
-    """Each worker reads and writes whole parts on one thread; only counts come back."""
+    """Each worker reads and writes whole parts; only counts come back."""
     flags: Counter[int] = Counter()
-    with closing(cluster(partial(write_part, job, rows, mapper=_in_turn, progress=None), parts)) as results:
+    with closing(cluster(partial(_write_part_remotely, job, pickle.dumps(rows)), parts)) as results:
         for counts in results:
             flags += counts
             if progress:

@@ -116,7 +116,9 @@ class PdfFile:
         kind = input_format(paths[0])
         self._parts: list[Any]
         if kind in ("fits", "hdf5"):
-            self._parts = [qp_files.QpFile(part, is_hdf5=kind == "hdf5") for part in paths]
+            self._parts = [
+                qp_files.Hdf5File(one) if kind == "hdf5" else qp_files.FitsFile(one) for one in paths
+            ]
             self._grid = self._parts[0].grid
             if any(not np.array_equal(part.grid, self._grid) for part in self._parts):
                 raise AgnzError(f"the files of {path} have different redshift grids; read them separately")

@@ -6,6 +6,7 @@ In memory a chunk is a table whose column `yvals` holds the densities; its other
 import json
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ import pyarrow as pa
 
 from agnz.catalogue import open_catalogue
 from agnz.core.arrays import Floats
-from agnz.core.columns import make_table, values, whole
+from agnz.core.columns import floats, make_table, values, whole
 from agnz.core.errors import AgnzError
 from agnz.core.extras import require
 
@@ -113,48 +114,54 @@ def write_fits(path: Path, grid: Floats, meta: dict[str, Any]) -> Iterator[Write
         shutil.copyfileobj(spool, file)
 
 
-class QpFile:
-    """An ensemble on disk. `meta` is empty, and chunks may lack `z_median`, if agnz did not write it."""
+class QpFile(ABC):
+    """An ensemble on disk. If agnz did not write it, `meta` is empty and chunks lack `z_median`."""
 
-    def __init__(self, path: Path, *, is_hdf5: bool) -> None:
-        self._path, self._is_hdf5 = path, is_hdf5
+    def __init__(self, path: Path) -> None:
+        self._path = path
         try:
-            with self._tables() as (meta, description, data, _):
-                kind = np.char.decode(np.ravel(description["pdf_name"][:]).astype("S"))[0]
-                if kind != "interp":
-                    raise AgnzError(f"{path} is a qp ensemble of type {kind}; convert it to interp with qp")
-                self.meta = json.loads(meta or "{}")
-                self.grid = np.ravel(description["xvals"][:]).astype(float)
-                self.n_rows = len(data["yvals"])
-        except AgnzError:
-            raise
+            kind, grid, self.n_rows, meta = self._describe()
+            self.grid, self.meta = np.ravel(grid).astype(float), json.loads(meta or "{}")
         except (KeyError, IndexError, OSError, TypeError, ValueError) as error:
-            raise AgnzError(f"{path} is damaged, or no p(z) file of `agnz predict --pdf`: {error}") from None
+            raise AgnzError(f"cannot read {path} as a p(z) file of qp's type interp: {error}") from None
+        if kind != "interp":
+            raise AgnzError(f"{path} is a qp ensemble of type {kind}; convert it to interp with qp")
 
-    @contextmanager
-    def _tables(self) -> Iterator[tuple[Any, ...]]:
-        if self._is_hdf5:
-            with require("h5py", "qp").File(self._path) as file:
-                yield file.attrs.get("agnz"), file["meta"], file["data"], file.get("ancil", {})
-        else:
-            from astropy.io import fits
+    @abstractmethod
+    def _describe(self) -> tuple[str, Floats, int, str | bytes]:
+        """qp's name for the type, the grid, the number of rows, and agnz's record as JSON."""
 
-            with fits.open(self._path) as hdus:
-                meta = bytes.fromhex(hdus[0].header.get("AGNZMETA", ""))
-                yield meta, hdus["META"].data, hdus["DATA"].data, None
+    @abstractmethod
+    def chunks(self, rows: int) -> Iterator[pa.Table]: ...
+
+
+class Hdf5File(QpFile):
+    def _describe(self) -> tuple[str, Floats, int, str | bytes]:
+        with require("h5py", "qp").File(self._path) as file:
+            kind = file["meta/pdf_name"][0].decode()
+            return kind, file["meta/xvals"][:], len(file["data/yvals"]), file.attrs.get("agnz", "")
 
     def chunks(self, rows: int) -> Iterator[pa.Table]:
-        if self._is_hdf5:
-            with self._tables() as (_, _, data, ancil):
-                stored = {"yvals": data["yvals"]} | ({"z_median": ancil["z_median"]} if self.meta else {})
-                for start in range(0, max(self.n_rows, 1), rows):
-                    yield make_table({n: (d[start : start + rows], None, None) for n, d in stored.items()})
-            return
-        # Astropy would map the whole file, whose pages count as memory in use.
+        with require("h5py", "qp").File(self._path) as file:
+            stored = {"yvals": file["data/yvals"]} | (
+                {"z_median": file["ancil/z_median"]} if self.meta else {}
+            )
+            for start in range(0, max(self.n_rows, 1), rows):
+                yield make_table({n: (data[start : start + rows], None, None) for n, data in stored.items()})
+
+
+class FitsFile(QpFile):
+    def _describe(self) -> tuple[str, Floats, int, str | bytes]:
+        from astropy.io import fits
+
+        description = open_catalogue(self._path, hdu="META").read(["pdf_name", "xvals"])
+        n_rows = open_catalogue(self._path, hdu="DATA").n_rows or 0
+        meta = bytes.fromhex(fits.getheader(self._path).get("AGNZMETA", ""))
+        return description[0][0].as_py(), floats(description[1]), n_rows, meta
+
+    def chunks(self, rows: int) -> Iterator[pa.Table]:
         densities = open_catalogue(self._path, hdu="DATA").chunks(rows, ["yvals"])
         if not self.meta:
-            yield from densities
-            return
+            return densities
         medians = open_catalogue(self._path, hdu="ANCIL").chunks(rows, ["z_median"])
-        for density, median in zip(densities, medians, strict=True):
-            yield density.append_column("z_median", median[0])
+        return (one.append_column("z_median", two[0]) for one, two in zip(densities, medians, strict=True))

@@ -36,11 +36,16 @@ class TableRows:
 Rows = Source | TableRows
 
 
-def open_rows(source: Any) -> Rows:
-    """From a path, a list of paths, an open catalogue, or any table."""
+def open_rows(source: Any, *, absolute: bool = False) -> Rows:
+    """From a path, a list of paths, an open catalogue, or any table.
+
+    `absolute` is for a cluster, whose workers have working directories of their own.
+    """
     if isinstance(source, Rows):
         return source
     places = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(place, str | os.PathLike) for place in places):
+        if absolute and places != ["-"]:
+            places = [Path(place).expanduser().absolute() for place in places]
         return open_catalogue(places)
     return TableRows(as_arrow(source))

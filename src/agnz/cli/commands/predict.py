@@ -86,7 +86,7 @@ def command(
         class_fractions=class_fractions,
         redshift_prior=redshift_prior,
     )
-    rows = open_rows(parse_source(inputs) if typed else inputs)
+    rows = open_rows(parse_source(inputs) if typed else inputs, absolute=bool(scheduler))
     stream = ModelStream(rows, chosen, z_edges=edges, keep=options.parse_names(keep), **reading)
     show_reading(stream.predictor.column_map, stream.head, rows.n_rows)
     if typed and (unused := set(stream.head.schema.names) - set(stream.predictor.column_map.columns)):
@@ -100,7 +100,10 @@ def command(
         if scheduler:
             from agnz.integrations.dask import cluster_map, connect
 
-            cluster = cluster_map(stack.enter_context(connect(scheduler)))
+            client = stack.enter_context(connect(scheduler))
+            slots = sum(client.nthreads().values())
+            say(f"The cluster has {slots:,} threads." if slots else "Waiting for the cluster's first worker.")
+            cluster = cluster_map(client)
         advance = stack.enter_context(progress("Predicting", stream.n_rows))
         outcome = write_predictions(
             stream,
