@@ -84,8 +84,9 @@ CASES = [
     _analysis("evaluate", "", "agnz.evaluate(table, model)"),
     _analysis("select", "--class qso -o OUT.fits", "agnz.select(table, model, of_class='qso')"),
     _analysis(
-        "report", "-o OUT.html", "agnz.plots.report(table, model, output=folder / 'out.html', overwrite=True)"
+        "report", "-o OUT.html", "agnz.plots.report(table, folder / 'out.html', model, overwrite=True)"
     ),
+    _analysis("absorption", "", "agnz.analysis.absorption(table, model)", 1000),
     _match("nearest", "--radius 2.5", "radius=2.5"),
     _match("likelihood ratio", "", ""),
     _train("radio AGN, 7 bands and 4 classes", "radio"),

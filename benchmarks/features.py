@@ -1,7 +1,8 @@
 """Every feature through the command line and through Python, at several sizes: time and peak memory.
 
-A command is timed from start to exit, with its files. A Python call is timed after a first, small call, on a table
-that is already in memory (or from file to file, for the formats); its peak includes that table and the result.
+A command is timed from start to exit, with its files. A Python call is timed after a first, small call, on
+a table that is already in memory (or from file to file, for the formats); its peak includes that table and
+the result.
 """
 
 import os
@@ -26,16 +27,15 @@ from pathlib import Path
 import agnz
 from agnz.catalogue import as_arrow
 call, name, folder, paths = sys.argv[1], sys.argv[2], Path(sys.argv[3]), sys.argv[4:]
-if "agnz.plots" in call:
-    import agnz.plots
+__import__(call.partition("(")[0].rpartition(".")[0] if call.startswith("agnz") else "agnz")
 model = agnz.load(name) if name else None
 for path in [paths[0], *paths]:
     table = as_arrow(path) if "table" in call else None
     reference = as_arrow(path.replace("positions.fits", "reference.fits")) if "reference" in call else None
     start = time.perf_counter()
     eval(call)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    print(time.perf_counter() - start, peak)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(time.perf_counter() - start, peak / 1e6)
 """
 
 

@@ -1,7 +1,8 @@
 """Three published kinds of p(z) estimator, each tuned on a quarter of its training rows.
 
-All three model u = ln(1 + z), scaled to [0, 1], which suits a sample of both galaxies and quasars better than z.
-A trainer takes features and u, and gives a function from features and a number of points to p(u) on that grid.
+All three model u = ln(1 + z), scaled to [0, 1], which suits a sample of both galaxies and quasars better
+than z. A trainer takes features and u, and gives a function from features and a number of points to p(u) on
+that grid.
 """
 
 import itertools

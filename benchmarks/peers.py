@@ -1,8 +1,9 @@
 """agnz.train beside FlexZBoost, pzflow and nearest neighbours, on the same real training and test rows.
 
-The test rows are fold 0 of floor(ra / 0.2) mod 5. Every method gets the same bands and their errors, and no class
-labels. Every p(z) is scored on one grid by the same code. Scatter is 1.4826 times the median absolute deviation of
-(z_median - z) / (1 + z), and an outlier is beyond 0.15. The rate is from photometry to p(z) at 301 points.
+The test rows are fold 0 of floor(ra / 0.2) mod 5. Every method gets the same bands and their errors, and no
+class labels. Every p(z) is scored on one grid by the same code. Scatter is 1.4826 times the median absolute
+deviation of (z_median - z) / (1 + z), and an outlier is beyond 0.15. The rate is from photometry to p(z) at
+301 points.
 """
 
 import time
