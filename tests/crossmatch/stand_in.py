@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
 
         upload = Table.read(io.BytesIO(form["positions"]), format="votable")
         server.uploads.append(upload)
-        chord = 2 * np.sin(np.radians(float(re.search(r"u\.cone_dec, ([\d.]+)", query)[1])) / 2)
+        chord = 2 * np.sin(np.radians(float(re.search(r"\.cone_dec, ([\d.]+)", query)[1])) / 2)
         found = server.tree.query_ball_point(unit_vectors(upload["cone_ra"], upload["cone_dec"]), chord)
         rows = server.table[np.concatenate([[], *found]).astype(int)]
         if names := re.findall(r"t\.(\w+)", query.partition(" FROM ")[0]):

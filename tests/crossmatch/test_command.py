@@ -3,6 +3,7 @@ import pytest
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from agnz import Quality
 from agnz.catalogue import open_catalogue, write_table
 from agnz.cli.app import main
 from agnz.crossmatch import MatchFlag, match
@@ -35,14 +36,14 @@ def test_the_command_writes_what_python_returns(field, capsys, tmp_path):
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
     report = capsys.readouterr().err
     assert f"{expected.quality['extended'].reliability:.1%}" in report
-    assert "spectral index -0.7" in report
+    assert "radio_flux_mjy (mJy)" in report
 
 
 @pytest.mark.parametrize(
     "options",
     [
         "",
-        "-o radio.fits",
+        "-o radio.fits --overwrite",
         "-o out.xyz",
         "-o out.fits --plot a.doc",
         "-o out.fits --curves out.fits",
@@ -63,7 +64,9 @@ def test_the_output_goes_straight_into_predict(field, model):
     matched = table["match_flags"] & MatchFlag.UNMATCHED == 0
     faint = table["match_flags"] & MatchFlag.INFRARED_FAINT > 0
     assert min(matched.sum(), faint.sum(), np.sum(~matched & ~faint)) > 5
-    assert np.isfinite(table["z_median"][matched]).all()
+    in_range = table["quality_flags"] & Quality.OUT_OF_RANGE == 0
+    assert np.mean(in_range[matched]) > 0.95
+    assert np.isfinite(table["z_median"][matched & in_range]).all()
     assert np.isnan(table["z_median"][~matched & ~faint]).all()
     if model == "radio":
         assert np.median(table["z_median"][faint]) > np.median(table["z_median"][matched])

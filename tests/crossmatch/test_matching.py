@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 import pytest
+from astropy import units as u
 from astropy.table import Table
 
 import agnz
@@ -49,6 +50,14 @@ def test_the_input_keeps_its_position_under_its_own_name():
     assert (row["ra"], row["match_ra"]) == (10, 10.0001)
 
 
+def test_options_take_quantities():
+    result = match(
+        sources(), scene((2, 0, 15)), radius=0.05 * u.arcmin, position_error=500 * u.mas, keep="w1mpro"
+    )
+    assert (result.settings["radius"], result.reading["position error"]) == (pytest.approx(3), "0.5 arcsec")
+    assert result.table["w1mpro"][0] == 15
+
+
 def test_ambiguous_and_shared_counterparts_are_flagged():
     assert flags_of(sources(), scene((1, 0, 15), (-1.1, 0, 15))) == [Flag.AMBIGUOUS]
     assert flags_of(sources(), scene((1, 0, 15), (-1, 0, 15), (0, 1, 15))) == [
@@ -86,6 +95,7 @@ def test_the_signal_to_noise_cut_rejects_the_match_rather_than_taking_the_next()
         (sources(size=40), scene(), Flag.UNMATCHED | Flag.EXTENDED),
         (sources(size=np.nan), scene(), Flag.UNMATCHED),
         (sources((0, 0), (0, 60)), scene(), Flag.UNMATCHED | Flag.MULTI_COMPONENT),
+        (sources((0, 0), (0, 150)), scene(), Flag.UNMATCHED | Flag.CONFUSED),
         (sources(), scene((7, 0, 17.3)), Flag.UNMATCHED),
         (sources(), scene((50, 0, 6)), Flag.UNMATCHED | Flag.CONFUSED),
         (sources(), scene(west_edge=0), Flag.UNMATCHED | Flag.NO_COVERAGE),
@@ -219,6 +229,7 @@ def test_the_reference_is_streamed(tmp_path, monkeypatch):
     ("options", "remedy"),
     [
         ({"radius": 0}, "--radius"),
+        ({"radius": 1 * u.m}, "arcsec"),
         ({"radius": np.nan}, "--radius"),
         ({"radius": 1e5}, "--radius"),
         ({"method": "best"}, "likelihood or nearest"),

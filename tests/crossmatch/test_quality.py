@@ -110,7 +110,7 @@ def test_sources_beyond_the_reference_do_not_bias_the_rest():
 
 @pytest.mark.parametrize("extent", [10, 30])
 def test_an_extract_around_the_sources_is_not_taken_for_an_empty_sky(extent):
-    field = fields.simulated_field(2000, error=2.0, hosted=0.5, radius=extent)
+    field = fields.simulated_field(10_000, error=2.0, hosted=0.5, radius=extent)
     result = match(field.radio, field.reference, radius=7)
     assert result.quality["all"].reliability == pytest.approx(nearest_truth(field, 7)[0], abs=0.03)
     assert any("chance matches cannot be measured" in note for note in result.notes)

@@ -35,6 +35,17 @@ MaskFrame = Annotated[
 ]
 
 
+def _name_and_path(entry: str) -> tuple[str, str]:
+    if "=" not in entry or Path(entry).exists():
+        return "", entry
+    name, _, path = entry.partition("=")
+    return name.strip(), path
+
+
+def mask_paths(inside: list[str] | None, outside: list[str] | None) -> list[str]:
+    return [_name_and_path(entry)[1] for entry in [*(inside or []), *(outside or [])]]
+
+
 def load_masks(
     inside: list[str] | None, outside: list[str] | None, radius: float | None, frame: str | None
 ) -> dict[str, "Mask"]:
@@ -44,10 +55,8 @@ def load_masks(
     masks: dict[str, Mask] = {}
     for entries, is_footprint in (inside, False), (outside, True):
         for entry in entries or []:
-            name, _, path = (
-                ("", "", entry) if "=" not in entry or Path(entry).exists() else entry.partition("=")
-            )
-            name = name.strip() or ("outside_" if is_footprint else "") + Path(path).name.partition(".")[0]
+            name, path = _name_and_path(entry)
+            name = name or ("outside_" if is_footprint else "") + Path(path).name.partition(".")[0]
             if name.lower() in map(str.lower, masks):
                 raise AgnzError(f"two masks are called {name}; name each, as in --mask bad_field={path}")
             masks[name] = read_mask(path, outside=is_footprint, radius=radius, frame=frame)

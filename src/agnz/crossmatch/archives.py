@@ -32,8 +32,18 @@ class Preset:
     url: str
     table: str
     columns: str
+    template: str
 
 
+_JOIN = (
+    "SELECT {columns} FROM {table} AS t, {upload} AS u "
+    "WHERE CONTAINS(POINT('ICRS', {ra}, {dec}), CIRCLE('ICRS', u.cone_ra, u.cone_dec, {radius})) = 1"
+)
+# IRSA's own form of the join leaves the upload out of FROM.
+_IRSA_JOIN = (
+    "SELECT {columns} FROM {table} AS t "
+    "WHERE CONTAINS(POINT(ra, dec), CIRCLE({upload}.cone_ra, {upload}.cone_dec, {radius})) = 1"
+)
 _IRSA = "https://irsa.ipac.caltech.edu/TAP"
 _CDS = "https://tapvizier.cds.unistra.fr/TAPVizieR/tap"
 PRESETS = {
@@ -42,17 +52,25 @@ PRESETS = {
         "allwise_p3as_psd",
         "designation ra dec w1mpro w1sigmpro w2mpro w2sigmpro w3mpro w3sigmpro w4mpro w4sigmpro "
         "ph_qual cc_flags ext_flg",
+        _IRSA_JOIN,
     ),
     "catwise": Preset(
-        _IRSA, "catwise_2020", "source_name ra dec w1mpro w1sigmpro w2mpro w2sigmpro cc_flags ab_flags"
+        _IRSA,
+        "catwise_2020",
+        "source_name ra dec w1mpro w1sigmpro w2mpro w2sigmpro cc_flags ab_flags",
+        _IRSA_JOIN,
     ),
     "allwise-cds": Preset(
         _CDS,
         '"II/328/allwise"',
         "AllWISE RAJ2000 DEJ2000 W1mag e_W1mag W2mag e_W2mag W3mag e_W3mag W4mag e_W4mag qph ccf ex",
+        _JOIN,
     ),
     "catwise-cds": Preset(
-        _CDS, '"II/365/catwise"', "Name RA_ICRS DE_ICRS W1mproPM e_W1mproPM W2mproPM e_W2mproPM ccf abf"
+        _CDS,
+        '"II/365/catwise"',
+        "Name RA_ICRS DE_ICRS W1mproPM e_W1mproPM W2mproPM e_W2mproPM ccf abf",
+        _JOIN,
     ),
 }
 
@@ -62,7 +80,7 @@ _CACHE_SECONDS = 30 * 86_400
 _PLAIN_NAME = r"[A-Za-z][A-Za-z0-9_]*"
 _TABLE_NAME = rf'(?:{_PLAIN_NAME}|"[^"\n]+")(?:\.(?:{_PLAIN_NAME}|"[^"\n]+")){{0,2}}'
 # One query has one radius, which lets the service use its index; radii are rounded up to these steps.
-_RADIUS_STEP = 2 ** (1 / 3)
+_SMALLEST_RADIUS, _RADIUS_STEP = 15.0, 2 ** (1 / 3)
 
 
 def names_archive(against: object) -> bool:
@@ -94,7 +112,7 @@ class Archive:
         self._table = preset.table if preset else self._listed_table(options.table)
         self.name = f"{self._table} at {self._client.name}"
         self._empty = self._ask(f"SELECT TOP 1 * FROM {self._table}").slice(0, 0)
-        self._selection = "t.*"
+        self._selection, self._template = "t.*", preset.template if preset else _JOIN
         self.positions = find_reference_positions(self._empty.schema, options)
         if preset:
             wanted = [*preset.columns.split(), *(options.keep or []), options.magnitude or ""]
@@ -154,14 +172,17 @@ class Archive:
 
     def around(self, cones: Cones) -> LocalReference:
         """A local catalogue that holds every row in the cones, once each and sorted by position."""
-        steps = np.ceil(np.log(cones.radius / 15.01) / np.log(_RADIUS_STEP))
-        answers, point = [], f"{_column(self.positions.ra)}, {_column(self.positions.dec)}"
+        steps = np.ceil(np.log(cones.radius / _SMALLEST_RADIUS) / np.log(_RADIUS_STEP))
+        answers = []
         with self._progress(f"Asking {self._client.name}", len(cones)) as advance:
             for step in np.unique(steps):
-                adql = (
-                    f"SELECT {self._selection} FROM {self._table} AS t, TAP_UPLOAD.{UPLOAD_NAME} AS u "
-                    f"WHERE CONTAINS(POINT('ICRS', {point}), "
-                    f"CIRCLE('ICRS', u.cone_ra, u.cone_dec, {15.02 * _RADIUS_STEP**step / 3600:.8f})) = 1"
+                adql = self._template.format(
+                    columns=self._selection,
+                    table=self._table,
+                    upload=f"TAP_UPLOAD.{UPLOAD_NAME}",
+                    ra=_column(self.positions.ra),
+                    dec=_column(self.positions.dec),
+                    radius=f"{(_SMALLEST_RADIUS * _RADIUS_STEP**step + 0.01) / 3600:.8f}",
                 )
                 rows = np.flatnonzero(steps == step)
                 for start in range(0, len(rows), self._options.chunk_rows):

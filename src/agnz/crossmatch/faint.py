@@ -64,7 +64,7 @@ def faint_flags(
     # Seen from beyond the edge of a field, the sources leave at least one quadrant of each grid empty.
     surrounded = ((seen & 0x0F) == 0x0F) | ((seen & 0xF0) == 0xF0)
     flags[which] = np.select(
-        [(seen & _HIDES) > 0, ~surrounded | ((seen & _REACHES_DEPTH) == 0)],
+        [((seen & _HIDES) > 0) | targets.may_be_lobe[which], ~surrounded | ((seen & _REACHES_DEPTH) == 0)],
         [MatchFlag.CONFUSED, MatchFlag.NO_COVERAGE],
         MatchFlag.INFRARED_FAINT,
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from agnz.catalogue import append_columns, as_arrow, find_column, to_astropy
 from agnz.core.arrays import Bools, Floats
 from agnz.core.columns import from_numpy, make_table
 from agnz.core.errors import AgnzError
+from agnz.core.extras import require
 from agnz.core.files import PathLike
 from agnz.crossmatch.cones import ConeIndex, Cones
 from agnz.crossmatch.coordinates import find_positions, numbers
@@ -31,13 +31,6 @@ class Mask:
 
     contains: Contains
     description: str
-
-
-def _optional(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise AgnzError(f"this mask needs {module}; install agnz with its `masks` extra") from None
 
 
 def _circles(source: Any, radius: float | None) -> Contains:
@@ -63,7 +56,7 @@ def _moc(path: Path, format: str) -> Contains:
     from astropy.units import deg
 
     try:
-        moc = _optional("mocpy").MOC.load(path, format)
+        moc = require("mocpy", "masks").MOC.load(path, format)
     except OSError as error:
         raise AgnzError(f"cannot read {path} as a MOC: {error}") from None
     return lambda ra, dec: moc.contains_lonlat(ra * deg, dec * deg)
@@ -72,7 +65,7 @@ def _moc(path: Path, format: str) -> Contains:
 def _healpix(hdu: Any, path: Path, frame: str | None) -> Contains:
     from astropy.coordinates import SkyCoord
 
-    healpix, header = _optional("astropy_healpix"), hdu.header
+    healpix, header = require("astropy_healpix", "masks"), hdu.header
     system = _FRAMES.get(str(header.get("COORDSYS", "")).strip().lower() or (frame or "").lower())
     if system is None:
         raise AgnzError(

@@ -166,7 +166,7 @@ def match(
         reading["limits"] = f"{depths} ({photometry.depth_origin})"
     record = {
         "method": "nearest" if settings.by_distance else "likelihood",
-        "radius": choice.radius,
+        "radius": choice.radius and float(choice.radius),
         "min_probability": None if settings.by_distance else settings.min_probability,
         "min_snr": settings.min_snr,
         "snr_columns": list(photometry.cut_errors),

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
+from agnz.crossmatch.units import factor
 
 # progress(description, total) gives a context whose value is called with each count of rows done.
 Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
@@ -18,6 +20,7 @@ def no_progress(description: str, total: int | None) -> Iterator[Callable[[int],
     yield lambda count: None
 
 
+_UNITS = {"radius": "arcsec", "position_error": "arcsec", "size": "arcsec", "frequency": "MHz"}
 _RANGES = {
     "radius": (0.001, 600),
     "min_probability": (0, 1),
@@ -32,7 +35,7 @@ _RANGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class MatchOptions:
-    """The options of `agnz match`, with `_` for `-`. Bare angles are in arcsec, frequencies in MHz."""
+    """The options of `agnz match`, with `_` for `-`. Bare angles are arcsec, and frequencies MHz."""
 
     method: Literal["likelihood", "nearest"] | None = None  # None: nearest if there is a radius
     radius: float | None = None
@@ -67,11 +70,19 @@ class MatchOptions:
     def __post_init__(self) -> None:
         if self.method not in (None, "likelihood", "nearest"):
             raise AgnzError(f"--method is likelihood or nearest, not {self.method!r}")
+        for name, unit in _UNITS.items():
+            if hasattr(value := getattr(self, name), "unit"):
+                object.__setattr__(
+                    self, name, value.value * factor(str(value.unit), unit, column=name, remedy="change it")
+                )
+        for name in "keep", "snr_bands":
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, [value])
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            if value is not None and (hasattr(value, "unit") or not low <= value <= high):
+            if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
                 raise AgnzError(
-                    f"--{name.replace('_', '-')} takes a plain number from {low:,.10g} to {high:,.10g} "
+                    f"--{name.replace('_', '-')} takes a number from {low:,.10g} to {high:,.10g} "
                     f"(angles in arcsec, frequencies in MHz), not {value}"
                 )
         if self.snr_bands is not None and self.min_snr is None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,8 @@ class _Reader:
         return None
 
     def _constant(self, value: Any, role: str, option: str) -> Floats:
-        if hasattr(value, "unit") or not 0 <= value < math.inf:
-            raise AgnzError(f"{option} takes a column, or a plain number of arcsec from 0 up, not {value}")
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise AgnzError(f"{option} takes a column, or a number of arcsec from 0 up, not {value}")
         self.reading[role] = f"{value:g} arcsec"
         return np.full(len(self.table), float(value))
 

@@ -105,6 +105,8 @@ class TapClient:
                         raise CutOffError(f"{self.name} sent over {MAX_REPLY_BYTES:,} bytes")
                     if time.monotonic() > deadline:
                         raise _PassingError(f"no complete reply in {self._timeout:g} s")
+        except requests.exceptions.InvalidURL:
+            raise AgnzError(f"{self.name} is no valid address") from None
         except (requests.RequestException, HTTPError) as error:
             raise _PassingError(type(error).__name__) from None
         return status, bytes(body)

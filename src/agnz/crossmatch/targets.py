@@ -16,6 +16,8 @@ EXTENDED_ARCSEC = 10.0
 _WIDEST_LINK = 100.0
 # The share of unrelated sources that may be linked to a neighbour by chance.
 _CHANCE_OF_LINK = 0.05
+# Within this many linking lengths of another, a source with no host may yet be the lobe of a wide double.
+_DOUBTFUL_LINKS = 2.0
 # Rows this close are one source listed twice.
 _SAME_SOURCE = 1.0
 
@@ -51,6 +53,7 @@ class Targets:
     kind: Ints
     extended: Bools
     confused: Bools
+    may_be_lobe: Bools
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,23 +82,27 @@ def _linking_length(ra: Floats, dec: Floats) -> float:
     return min(math.sqrt(_CHANCE_OF_LINK * len(centres) * (outer**2 - inner**2) / count), _WIDEST_LINK)
 
 
-def _companion_distance(ra: Floats, dec: Floats, size: Floats, island: Ints | None) -> Floats:
-    """Arcsec to the nearest row that may be part of the same source; infinite if there is none."""
+def _companions(ra: Floats, dec: Floats, size: Floats, island: Ints | None) -> tuple[Floats, Bools]:
+    """Arcsec to the nearest row that is probably part of the same source (infinite if there is none), and
+    whether any row is near enough that it might be."""
     # Repeated positions count once, or a filler such as (0, 0) would pair with itself without end.
     first = np.flatnonzero((np.diff(ra, prepend=-1) != 0) | (np.diff(dec, prepend=0) != 0))
     other_ra, other_dec = ra[first], dec[first]
     link = _linking_length(other_ra, other_dec)
-    radius = np.full(len(ra), link)
+    radius = np.full(len(ra), _DOUBTFUL_LINKS * link)
     if island is not None:
         # Island numbers repeat between images, so siblings must also be near.
         has_siblings = (island >= 0) & (np.bincount(np.maximum(island, 0))[np.maximum(island, 0)] > 1)
-        radius[has_siblings] = np.clip(3 * size[has_siblings], _WIDEST_LINK, 3600)
+        radius[has_siblings] = np.clip(3 * size[has_siblings], _DOUBTFUL_LINKS * _WIDEST_LINK, 3600)
     pairs = _neighbours(Cones(ra, dec, radius), other_ra, other_dec)
+    linked = pairs.separation <= link
     if island is not None:
-        pairs = pairs[(pairs.separation <= link) | (island[pairs.cone] == island[first[pairs.row]])]
+        linked |= island[pairs.cone] == island[first[pairs.row]]
     distance = np.full(len(ra), np.inf)
-    np.minimum.at(distance, pairs.cone, pairs.separation)
-    return distance
+    np.minimum.at(distance, pairs.cone[linked], pairs.separation[linked])
+    return distance, np.bincount(
+        pairs.cone[pairs.separation <= _DOUBTFUL_LINKS * link], minlength=len(ra)
+    ) > 0
 
 
 def _filled(error: Floats) -> Floats:
@@ -112,7 +119,7 @@ def make_targets(radio: RadioCatalogue) -> Targets:
     ra, dec, size = radio.ra[rows], radio.dec[rows], radio.size[rows]
     known_size = np.nan_to_num(size)
     island = None if radio.island is None else radio.island[rows]
-    distance = _companion_distance(ra, dec, np.fmax(known_size, radio.beam[rows]), island)
+    distance, may_be_lobe = _companions(ra, dec, np.fmax(known_size, radio.beam[rows]), island)
     has_companion, extended = np.isfinite(distance), size > EXTENDED_ARCSEC
     kind = np.select(
         [has_companion | radio.multi_component[rows], extended, np.isnan(size)],
@@ -130,4 +137,5 @@ def make_targets(radio: RadioCatalogue) -> Targets:
         kind.astype(np.uint8),
         extended,
         radio.confused[rows],
+        may_be_lobe,
     )

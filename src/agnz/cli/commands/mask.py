@@ -33,9 +33,11 @@ def command(
     from agnz.crossmatch.coordinates import find_positions
     from agnz.crossmatch.masks import mask_columns
     from agnz.crossmatch.reference import CHUNK_ROWS, SAMPLE_ROWS
+    from agnz.pipeline.files import check_distinct
 
     options.start_computing(threads)
     source = open_catalogue(catalogue)
+    check_distinct([*source.paths, *masking.mask_paths(mask, mask_outside)], [output])
     positions = find_positions(source.schema, ra, dec)
     positions.check(source.head(SAMPLE_ROWS))
     masks = masking.load_masks(mask, mask_outside, mask_radius, mask_frame)

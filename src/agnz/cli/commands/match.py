@@ -130,11 +130,10 @@ def command(
     from agnz.catalogue import output_format, write_table
     from agnz.core.files import check_writable
     from agnz.crossmatch import match
+    from agnz.pipeline.files import check_distinct
 
     options.start_computing(threads)
-    destinations = [Path(path).resolve() for path in (output, plot, curves) if path]
-    if len(set(destinations)) < len(destinations):
-        raise AgnzError("-o, --plot and --curves must name different files")
+    check_distinct([*catalogue, against, *masking.mask_paths(mask, mask_outside)], [output, plot, curves])
     given: dict[str, Any] = {
         "method": method, "radius": radius, "min_probability": min_probability, "min_snr": min_snr,
         "snr_bands": options.parse_names(snr_bands), "hdu": hdu,
