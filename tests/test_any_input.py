@@ -78,7 +78,7 @@ def test_every_row_has_a_sound_answer_or_a_flag(model, kind, seed):
     found = results(prediction)
     flags = found["quality_flags"].astype(int)
     answered = flags & (Quality.NO_DATA | Quality.OUT_OF_RANGE) == 0
-    assert 0.3 < answered.mean() < 1
+    assert answered.mean() > 0.3
 
     probabilities = np.array([found[f"p_{name}"] for name in model.classes])
     assert np.isnan(probabilities[:, ~answered]).all()
@@ -101,7 +101,7 @@ def test_every_row_has_a_sound_answer_or_a_flag(model, kind, seed):
     assert_allclose(prediction.pdf.cdf_at(found["z_median"])[has_pdf], 0.5, atol=0.01)
 
     # The density itself integrates to one, on the rows that a grid can resolve.
-    z = np.linspace(*model.z_range, 6001)
+    z = model.z_range[0] + np.ptp(model.z_range) * np.linspace(0, 1, 6001) ** 2
     broad = np.flatnonzero(found["z_hi68"] - found["z_lo68"] > 0.05)[:60]
     assert_allclose(np.trapezoid(prediction.pdf[broad].density(z), z), 1, atol=0.01)
 

@@ -73,6 +73,7 @@ WISE_FILES = {
     "Jy under a Vega name": columns(WISE, "{}", "{}_err", "Jy", "Jy"),
     "uJy under Legacy's name": columns(WISE, "flux_{}", "flux_err_{}", "uJy", "µJy"),
     "SI": columns(WISE, "{}_flux", "{}_flux_err", "SI", "W / (Hz m2)"),
+    "two slashes": columns(WISE, "{}_flux", "{}_flux_err", "SI", "W/m**2/Hz"),
     "scaled unit": columns(WISE, "{}_flux", "{}_flux_err", "mJy", "10-3Jy"),
 }
 SDSS_FILES = {

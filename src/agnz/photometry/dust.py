@@ -9,6 +9,7 @@ import numpy as np
 
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
+from agnz.core.extras import require
 from agnz.photometry.bands import BANDS, OPTICAL_SURVEYS, SDSS
 from agnz.photometry.places import Numbers, Place, Sample
 from agnz.photometry.request import ReadOptions
@@ -126,13 +127,10 @@ def _positions(sample: Sample, options: ReadOptions) -> tuple[Place, ...]:
 
 @cache
 def _sfd_map() -> Any:
-    try:
-        from dustmaps.sfd import SFDQuery
-    except ImportError:
-        raise AgnzError("--ebv sfd needs the dustmaps package: pip install 'agnz[dust]'") from None
+    sfd = require("dustmaps.sfd", "dust")
     try:
         with redirect_stdout(None):  # it prints its own advice where our results may go
-            return SFDQuery()
+            return sfd.SFDQuery()
     except OSError:
         raise AgnzError(
             "dustmaps has no copy of the SFD map; run: python -c 'import dustmaps.sfd as m; m.fetch()'"

@@ -14,6 +14,7 @@ from agnz.core.arrays import Floats
 from agnz.core.columns import description_of, floats, is_text, is_vector, matches, unit_of, whole
 from agnz.core.errors import AgnzError
 
+_NOT_A_ROW_OF_NUMBERS = -1
 _NULL_WORD = r"\s*(?i:|[+-]?nan|null|none|na|n/a|#n/a|<na>|indef|missing|masked|-+|\.+|\*+|\?|\\n)\s*"
 
 
@@ -103,6 +104,8 @@ class Sample(Numbers):
         kind = self.table.schema.types[self.names.index(column)]
         if not is_vector(kind):
             return None
+        if is_vector(kind.value_type):
+            return _NOT_A_ROW_OF_NUMBERS
         return getattr(kind, "list_size", None) or len(self[Place(column)]) or 5
 
     def locate(self, text: str) -> Place:
@@ -116,6 +119,8 @@ class Sample(Numbers):
             hint = f"; did you mean {' or '.join(similar)}?" if similar else f"; it has {self.listing()}"
             raise AgnzError(f"the table has no column named {text}{hint}")
         width = self.width(found[0])
+        if width == _NOT_A_ROW_OF_NUMBERS:
+            raise AgnzError(f"{text} holds a matrix in each row; name a column of numbers")
         if width and element is None:
             raise AgnzError(f"{text} holds {width} values a row; choose one, from {text}[0] up")
         if element is not None and element >= (width or 0):

@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from pathlib import Path
 
 from agnz.core.errors import AgnzError
@@ -108,4 +109,4 @@ class ReadOptions:
 
 
 def _is_size(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value) and value >= 0
+    return isinstance(value, Real) and 0 <= float(value) < math.inf

@@ -13,7 +13,7 @@ from agnz.photometry.dust import Dust, find_dust
 from agnz.photometry.evidence import check_vega, settle
 from agnz.photometry.letters import Family, letter_families
 from agnz.photometry.marks import FlagColumns, find_flag_columns
-from agnz.photometry.places import Sample, simplify
+from agnz.photometry.places import Sample
 from agnz.photometry.recognition import Reading, recognise
 from agnz.photometry.request import ReadOptions, Request
 
@@ -79,6 +79,8 @@ def survey_readings(sample: Sample, options: ReadOptions) -> tuple[list[Reading]
 def _best(band: Band, known: list[Reading], aperture: str) -> Reading | None:
     if not band.is_known:
         return None
+    if band.column and re.search("model|kron", band.column.lower()):
+        aperture = "model"  # as in the training file
     # A point source's model magnitude is its PSF magnitude, but a galaxy's PSF magnitude misses light.
     fitting = [r for r in known if r.band == band.name and (aperture, r.aperture) != ("model", "psf")]
     return min(
@@ -143,21 +145,18 @@ def _left_out(
 
 
 def _check_enough(request: Request, readings: list[Reading], notes: list[str], sample: Sample) -> None:
-    found = {reading.band for reading in readings}
+    found, hint = {reading.band for reading in readings}, ""
     if found - {"radio"} or (found and request.names == ("radio",)):
         absent = [name for name in request.required if name not in found]
         if not absent:
             return
-        problem = f"the model needs {', '.join(absent)}, and the table has only {', '.join(sorted(found))}"
+        problem = f"the model needs {', '.join(absent)}, and the table has only {', '.join(sorted(found))}."
     else:
-        absent = [name for name in request.required or request.names if name != "radio"] or ["radio"]
-        wanted = ", ".join(name for name in request.names if name != "radio")
-        problem = f"found none of the bands {wanted} among the columns {sample.listing()}"
-    example = "w1" if "w1" in absent else absent[0]
-    remedy = f"Name the columns with --column {example}=COLUMN"
-    if any(simplify(name).startswith(("ra", "colra")) or "raj2000" in name.lower() for name in sample.names):
-        remedy += ", or get WISE photometry for the positions with `agnz match`"
-    raise AgnzError(" ".join([f"{problem}.", *notes, remedy]))
+        absent = [name for name in request.names if name != "radio"] or ["radio"]
+        problem = f"found none of the bands {', '.join(absent)} among the columns {sample.listing()}."
+        hint = ". If the table has only positions, get its WISE photometry with `agnz match`"
+    remedy = f"Name the columns with --column {'w1' if 'w1' in absent else absent[0]}=COLUMN{hint}"
+    raise AgnzError(" ".join([problem, *notes, remedy]))
 
 
 def _flag_columns(

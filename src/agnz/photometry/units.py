@@ -1,6 +1,7 @@
 """Magnitudes, nanomaggies and physical units, and the ways that files spell them."""
 
 import math
+import warnings
 
 import numpy as np
 
@@ -58,9 +59,10 @@ def parse_unit(text: str) -> tuple[str, str | None, float] | None:
     from astropy import units
 
     for style in ("generic", "cds"):
-        unit = units.Unit(text, format=style, parse_strict="silent")
+        with warnings.catch_warnings(action="ignore", category=units.UnitsWarning):
+            unit = units.Unit(text, format=style, parse_strict="silent")
         for scale in (units.Jy, units.Jy / units.beam):
-            if unit.is_equivalent(scale):
+            if isinstance(unit, units.UnitBase) and unit.is_equivalent(scale) and 0 < unit.to(scale) < 1e99:
                 return text, "ab", float(unit.to(scale)) * NANOMAGGIES_PER_JY
     return None
 
