@@ -17,7 +17,7 @@ from agnz.models.outputs import INTERVALS
 
 @dataclass(frozen=True)
 class Posterior:
-    """The population's share in each bin. `draws`, (2000, bins), carries the correlations between bins."""
+    """The population's share in each bin. `draws`, (1000, bins), carries the correlations between bins."""
 
     mean: Floats
     error: Floats

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from agnz.analysis.baseline import Baseline
 from agnz.analysis.block import Block
 from agnz.analysis.distribution import RELATIVE, Distribution
 from agnz.analysis.hierarchical import infer_fractions
@@ -15,12 +16,11 @@ from agnz.analysis.reference import compare_with_reference, read_reference
 from agnz.analysis.reservoir import Reservoir
 from agnz.analysis.run import Run, increasing
 from agnz.analysis.sample import Census, Sample, Weighed, require_rows
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 
 MOST_BINS = 200
-# The hierarchical fit holds this many bin probabilities: 200,000 rows at the default bins.
-_FIT_VALUES = 5_400_000
+_FITTED_ROWS = 10_000
 _STANDARD_EDGES = np.concatenate([np.arange(0, 10) / 10, np.arange(5, 15) / 5, np.arange(6, 41) / 2])
 
 
@@ -36,6 +36,7 @@ def _summing_matrix(fine: Floats, coarse: Floats) -> Floats:
 
 
 class _Measured(NamedTuple):
+    block: Block
     weighed: Weighed
     weight: Floats
     probabilities: Floats
@@ -76,7 +77,8 @@ class RedshiftCounter:
         self._to_ranges = _summing_matrix(self._fine, self._ranges.edges)
         self._prior = run.prior(self._fine)
         self._census, self._medians = Census(), Distribution(RELATIVE)
-        self._fitted = Reservoir(_FIT_VALUES // len(self._fine))
+        self._fitted = Reservoir(_FITTED_ROWS)
+        self._baseline = None if self._prior is None else Baseline(run, self._fine, self._prior)
         self._stack = np.zeros(len(self._fine) - 1)
         self._moments = np.zeros((3, len(self._edges) - 1))
         self._classes = np.zeros((2, len(run.classes)))
@@ -96,7 +98,7 @@ class RedshiftCounter:
             np.bincount(block.best_class[weighed.used], row_weight, len(self._run.classes) + 1)[:-1],
         ]
         return _Measured(
-            weighed, weight, probabilities, block.z_median[rows], moments, ranges, np.array(classes)
+            block, weighed, weight, probabilities, block.z_median[rows], moments, ranges, np.array(classes)
         )
 
     def add(self, measured: _Measured) -> None:
@@ -109,10 +111,17 @@ class RedshiftCounter:
         self._classes += measured.classes
         self._ranges.sums += measured.ranges
         self._medians.add(measured.z_median, weight)
-        if self._prior is not None:
-            self._fitted.offer(
-                len(weight), lambda rows: [measured.probabilities[rows].astype(np.float32), weight[rows]]
-            )
+        if baseline := self._baseline:
+            used = np.flatnonzero(measured.weighed.weight > 0)
+
+            def columns_of(rows: Ints) -> list[np.ndarray]:
+                return [
+                    measured.probabilities[rows],
+                    weight[rows],
+                    *baseline.photometry(measured.block, used[rows]),
+                ]
+
+            self._fitted.offer(len(weight), columns_of, weight)
 
     @property
     def has_rows(self) -> bool:
@@ -123,10 +132,10 @@ class RedshiftCounter:
         stacked = self._moments[0] / self._weight
         variance = self._moments[2] - 2 * stacked * self._moments[1] + stacked**2 * self._weight_squared
         notes, medians = list(self._sample.notes), self._medians.sorted()
-        curves, draws = {"stacked": self._stack}, self._draws(notes)
+        effective = self._weight**2 / self._weight_squared
+        curves, draws = {"stacked": self._stack}, self._draws(effective, notes)
         if draws is not None:
             curves["hierarchical"] = draws.mean(axis=0)
-        effective = self._weight**2 / self._weight_squared
         return RedshiftDistribution(
             model=self._run.name,
             census=self._census,
@@ -149,17 +158,22 @@ class RedshiftCounter:
             notes=notes,
         )
 
-    def _draws(self, notes: list[str]) -> Floats | None:
-        if self._prior is None:
+    def _draws(self, count: float, notes: list[str]) -> Floats | None:
+        if self._baseline is None:
             notes.append(f"There is no hierarchical estimate: {self._run.name} states no redshift prior.")
             return None
-        probabilities, weights = self._fitted.columns()
-        if len(weights) < self._fitted.seen:
+        if not self._baseline.bands:
             notes.append(
-                f"The hierarchical estimate and its errors come from a random {len(weights):,} rows."
+                "Without the model and the photometry, the hierarchical estimate cannot allow for a flux limit "
+                "unlike the training set's. To allow for one, run on the catalogue with --model."
             )
+        probabilities, weights, *photometry = self._fitted.columns()
+        weights = np.maximum(weights, 1 / self._fitted.cutoff)
+        baseline = self._baseline.probabilities(photometry, len(weights))
         with threadpool_limits(1, "blas"):
-            return infer_fractions(probabilities, self._prior, self._fine, weights)
+            return infer_fractions(
+                probabilities, baseline, weights, self._fine, self._stack / self._weight, count
+            )
 
 
 def nz(

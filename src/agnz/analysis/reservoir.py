@@ -4,31 +4,38 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agnz.core.arrays import Ints
+from agnz.core.arrays import Floats, Ints
 
 
-def priorities(row_numbers: Ints) -> np.ndarray:
-    """A fixed pseudo-random order of the rows (SplitMix64's mixing), the same in every run."""
+def _uniform(row_numbers: Ints) -> Floats:
+    """A fixed pseudo-random number from 0 to 1 for each row, by SplitMix64's mixing."""
     mixed = (row_numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    return (mixed ^ (mixed >> np.uint64(31))) / 2.0**64
 
 
 class Reservoir:
-    """Holds the `size` rows that come first in that order, so the sample does not depend on the blocks."""
+    """Holds the `size` rows of least random number over weight, so the sample does not depend on the blocks.
+
+    This is priority sampling: a kept row stands for a weight of at least `1 / cutoff`.
+    """
 
     def __init__(self, size: int) -> None:
         self._size, self._held = size, 0
         self._parts: list[list[np.ndarray]] = []
-        self._cutoff = np.uint64(2**64 - 1)
+        self.cutoff = np.inf
         self.seen = 0
 
-    def offer(self, count: int, columns_of: Callable[[Ints], list[np.ndarray]]) -> None:
+    def offer(
+        self, count: int, columns_of: Callable[[Ints], list[np.ndarray]], weights: Floats | float = 1.0
+    ) -> None:
         """Offer the next `count` rows. `columns_of` is asked for those, counted from 0, that may stay."""
-        rows = np.flatnonzero(priorities(np.arange(self.seen, self.seen + count)) <= self._cutoff)
+        with np.errstate(over="ignore"):
+            keys = _uniform(np.arange(self.seen, self.seen + count)) / weights
+        rows = np.flatnonzero(keys < self.cutoff)
         if len(rows):
-            self._parts.append([self.seen + rows, *columns_of(rows)])
+            self._parts.append([keys[rows], *columns_of(rows)])
         self.seen += count
         self._held += len(rows)
         if self._held > 1.5 * self._size:
@@ -40,11 +47,10 @@ class Reservoir:
         return self._parts[0][1:] if self._parts else []
 
     def _thin(self) -> None:
+        if not self._parts:
+            return
+        columns = [np.concatenate(pieces) for pieces in zip(*self._parts, strict=True)]
         if self._held > self._size:
-            order = priorities(np.concatenate([part[0] for part in self._parts]))
-            self._cutoff, self._held = np.partition(order, self._size - 1)[self._size - 1], self._size
-            for part in self._parts:
-                kept = priorities(part[0]) <= self._cutoff
-                part[:] = [column[kept] for column in part]
-        if len(self._parts) > 1:
-            self._parts = [[np.concatenate(pieces) for pieces in zip(*self._parts, strict=True)]]
+            self.cutoff, self._held = float(np.partition(columns[0], self._size)[self._size]), self._size
+            columns = [column[columns[0] < self.cutoff] for column in columns]
+        self._parts = [columns]

@@ -147,9 +147,9 @@ def quasar_locus(
     across, up = plane or default_plane(model)
     try:
         # Stars outnumber quasars so far that the locus would otherwise have few draws.
-        draws = draw(model.with_priors(class_fractions="equal"), 200_000)
+        draws = draw(model, 100_000, class_fractions=dict.fromkeys(model.classes, 1 / len(model.classes)))
     except AgnzError:
-        draws = draw(model, 200_000)
+        draws = draw(model, 100_000)
     x, y = (values_of(quantity, draws.photometry) for quantity in (across, up))
     quasars = (draws.class_index == model.classes.index("qso")) & np.isfinite(x + y)
     steps = np.round(draws.z[quasars] * 10).astype(int)

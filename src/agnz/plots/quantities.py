@@ -49,8 +49,8 @@ def label_of(quantity: str) -> str:
     return " \N{MINUS SIGN} ".join(band.upper() if band in WISE else band for band in bands) + system
 
 
-def draw(model: Model, count: int = DRAWS) -> Draws:
-    return model.draw(count, np.random.default_rng(0))
+def draw(model: Model, count: int = DRAWS, **options: Any) -> Draws:
+    return model.draw(count, np.random.default_rng(0), **options)
 
 
 def observed_like(draws: Draws, data: Photometry) -> Photometry:
