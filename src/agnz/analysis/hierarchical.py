@@ -7,6 +7,7 @@ limit is not mistaken for a shift in redshift. ln w is a Gaussian process in ln(
 length are averaged over by their evidence. N(z) is the mean of the p(z) that w has reweighted.
 """
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -19,7 +20,9 @@ DRAWS = 1000
 TRUSTED_ROWS = 1000
 #: A selection by colour mimics a shift in redshift, so this share of the correction is an error too.
 CORRECTION_ERROR = 0.4
-_AMPLITUDES, _LENGTHS = (0.1, 0.3, 1.0, 3.0), (0.3, 0.9)
+#: The amplitudes and lengths of ln w. The second set is for when r is only the overall prior.
+FREE = tuple(product((0.1, 0.3, 1.0, 3.0), (0.3, 0.9)))
+CAUTIOUS = ((0.2, 0.9),)
 # No row may be impossible everywhere.
 _FLOOR = 1e-9
 
@@ -50,7 +53,13 @@ class _Peak(NamedTuple):
 
 
 def infer_fractions(
-    probabilities: Floats, baseline: Floats, weights: Floats, edges: Floats, stacked: Floats, count: float
+    probabilities: Floats,
+    baseline: Floats,
+    weights: Floats,
+    edges: Floats,
+    stacked: Floats,
+    count: float,
+    scales: Sequence[tuple[float, float]] = FREE,
 ) -> Floats:
     """Posterior draws, (DRAWS, bins), of the population's share in each bin.
 
@@ -61,9 +70,9 @@ def infer_fractions(
     probabilities = probabilities + _FLOOR
     worth = 1 / (np.square(weights).sum() + 1 / TRUSTED_ROWS)
     likelihood = _Likelihood(probabilities, baseline + _FLOOR, worth * weights)
-    peaks = []
-    for length, amplitude in product(_LENGTHS, _AMPLITUDES):
-        start = np.zeros(len(stacked)) if amplitude == _AMPLITUDES[0] else peaks[-1].shift
+    peaks: list[_Peak] = []
+    for amplitude, length in scales:
+        start = peaks[-1].shift if peaks else np.zeros(len(stacked))
         peaks.append(_find_peak(likelihood, _prior_root(edges, amplitude, length), start))
     evidence = np.array([peak.log_evidence for peak in peaks])
     evidence = np.exp(evidence - evidence.max())
@@ -104,7 +113,7 @@ def _find_peak(likelihood: _Likelihood, root: Floats, start: Floats) -> _Peak:
         slope, information = likelihood.slope_and_information(root @ position)
         gradient, precision = root.T @ slope - position, root.T @ information @ root + np.eye(len(root))
         step = np.linalg.solve(precision, gradient)
-        if gradient @ step < 1e-3:
+        if gradient @ step < 1e-2:
             break
         step /= max(1.0, np.abs(root @ step).max() / 3)
         for _ in range(30):

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from agnz.analysis.baseline import Baseline
 from agnz.analysis.block import Block
 from agnz.analysis.distribution import RELATIVE, Distribution
-from agnz.analysis.hierarchical import infer_fractions
+from agnz.analysis.hierarchical import CAUTIOUS, FREE, infer_fractions
 from agnz.analysis.nz_results import Posterior, RedshiftDistribution
 from agnz.analysis.range_counts import RangeCounter
 from agnz.analysis.reference import compare_with_reference, read_reference
@@ -21,6 +21,8 @@ from agnz.core.errors import AgnzError
 
 MOST_BINS = 200
 _FITTED_ROWS = 10_000
+# These models' p(z) is a recipe, not a prior times a likelihood, so dividing by a prior makes it worse.
+_EMPIRICAL = "glowacki2017"
 _STANDARD_EDGES = np.concatenate([np.arange(0, 10) / 10, np.arange(5, 15) / 5, np.arange(6, 41) / 2])
 
 
@@ -75,7 +77,7 @@ class RedshiftCounter:
         )
         self._to_bins = _summing_matrix(self._fine, self._edges)
         self._to_ranges = _summing_matrix(self._fine, self._ranges.edges)
-        self._prior = run.prior(self._fine)
+        self._prior = None if run.name.startswith(_EMPIRICAL) else run.prior(self._fine)
         self._census, self._medians = Census(), Distribution(RELATIVE)
         self._fitted = Reservoir(_FITTED_ROWS)
         self._baseline = None if self._prior is None else Baseline(run, self._fine, self._prior)
@@ -160,20 +162,21 @@ class RedshiftCounter:
 
     def _draws(self, count: float, notes: list[str]) -> Floats | None:
         if self._baseline is None:
-            notes.append(f"There is no hierarchical estimate: {self._run.name} states no redshift prior.")
+            notes.append(
+                f"There is no hierarchical estimate: the p(z) of {self._run.name} is no known posterior."
+            )
             return None
         if not self._baseline.bands:
             notes.append(
-                "Without the model and the photometry, the hierarchical estimate cannot allow for a flux limit "
-                "unlike the training set's. To allow for one, run on the catalogue with --model."
+                "Without the model and the photometry, a flux limit cannot be told from a shift in redshift, "
+                "so the hierarchical estimate corrects only in part. Run on the catalogue with --model."
             )
         probabilities, weights, *photometry = self._fitted.columns()
         weights = np.maximum(weights, 1 / self._fitted.cutoff)
         baseline = self._baseline.probabilities(photometry, len(weights))
+        stacked, scales = self._stack / self._weight, FREE if self._baseline.bands else CAUTIOUS
         with threadpool_limits(1, "blas"):
-            return infer_fractions(
-                probabilities, baseline, weights, self._fine, self._stack / self._weight, count
-            )
+            return infer_fractions(probabilities, baseline, weights, self._fine, stacked, count, scales)
 
 
 def nz(
