@@ -134,6 +134,7 @@ EXPECTED = {"id": [2**62 + 1, None], "name": ["é", "b"], "x": [1.5, 2.5]}
         pa.table(EXPECTED).to_batches()[0],
         pa.table(EXPECTED).to_pylist(),
         polars.DataFrame(EXPECTED),
+        polars.DataFrame(EXPECTED, schema_overrides={"name": polars.Categorical}),
         pandas.DataFrame(EXPECTED | {"id": pandas.array(EXPECTED["id"], "Int64")}, index=[5, 3]),
         pandas.DataFrame(EXPECTED | {"id": pandas.array(EXPECTED["id"], "Int64")}).set_index("id"),
         Table(EXPECTED | {"id": MaskedColumn([2**62 + 1, 0], mask=[0, 1], dtype=">i8")}),

@@ -41,7 +41,6 @@ RESAVED = {
     "units row": f"{HEADER}\n,,deg,mag\n{ROWS}",
     "separator at line ends": CLEAN.replace("\n", ",\n"),
     "separator at row ends": HEADER + "\n" + ROWS.replace("\n", ",\n"),
-    "last empty cell dropped": CLEAN.replace(",\n", "\n"),
     "quoted after spaces": CLEAN.replace(",14.25", ', "14.25"'),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "null": CLEAN.replace(",\n", ",null\n"),
@@ -67,6 +66,8 @@ def test_resaved_files_give_the_same_table(change, opened):
         (CLEAN + "Total,6,14.25,23.375\n", "summary"),
         (CLEAN + 'D,4,1.5,"2\nE,5,1.5,2\n', "line 5 .* not closed"),
         (CLEAN + "#Table2\nx,y\n1,2\n", "another table"),
+        (CLEAN.replace("2,21.25,", "21.25,3.5"), "line 3 .* 3 cells"),
+        ("w1,w2,note\n1.5,2.5,a\n1.5,b\n", "line 3 .* 2 cells"),
         (ROWS, "no header"),
         ("1.5 2.5\n3.5 4.5\n", "no header"),
         ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3"),
@@ -124,6 +125,15 @@ def test_a_type_may_change_in_the_last_row(rows, kept_bytes, opened, tiny_blocks
     assert source.head(201).equals(table)
 
 
+@pytest.mark.parametrize(
+    ("start", "repeated", "count"),
+    [("", "a,", 20_000), ("a,b\n", "1", 5 << 20), ("a", "\n", 1 << 20), ("", "#\n", 1 << 20)],
+)
+def test_text_past_a_limit_is_refused(start, repeated, count, opened):
+    with pytest.raises(AgnzError, match=r"limit|over 50,000"):
+        opened(start + repeated * count).read()
+
+
 def test_an_empty_row_among_bare_measurements_keeps_its_place(opened):
     assert opened("w1,w2\n1.5,2.5\n,\n3.5,4.5\n").read()["w1"].to_pylist() == [1.5, None, 3.5]
 
@@ -136,6 +146,8 @@ def test_an_empty_row_among_bare_measurements_keeps_its_place(opened):
         ("Three words here\n\nw1 w2\n1 2\n", {"w1": [1], "w2": [2]}),
         ("w1,w1\n1,2\n", {"w1_1": [1], "w1_2": [2]}),
         ("refs,x\na;b,1\nc;d,2\n", {"refs": ["a;b", "c;d"], "x": [1, 2]}),
+        ("w1,w2,note\n1,2,a\n3,4\n", {"w1": [1, 3], "w2": [2, 4], "note": ["a", None]}),
+        (",a\nx,b\ny,1\n", {"col1": ["x", "y"], "a": ["b", "1"]}),
         ("w1,w2\n", {"w1": [], "w2": []}),
         ("# w1 w2\n", {"w1": [], "w2": []}),
         (",w1\n0,1.5\n", {"col1": [0], "w1": [1.5]}),

@@ -7,6 +7,7 @@ from agnz.core.errors import AgnzError
 COLUMNS = 10_000
 ROW_BYTES = 4 << 20
 HEADER_BYTES = 8 << 20
+HEADER_LINES = 50_000
 WHOLE_FILE_BYTES = 2 << 30
 
 

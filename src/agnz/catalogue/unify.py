@@ -52,6 +52,9 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     for field in schema:
         column = table[field.name]
         try:
+            if pa.types.is_dictionary(column.type) and is_text(field.type):
+                # Arrow cannot decode the string views in which polars keeps its categories.
+                column = column.cast(pa.dictionary(column.type.index_type, field.type))
             columns.append(column if column.type == field.type else column.cast(field.type))
         except pa.ArrowException:
             raise AgnzError(

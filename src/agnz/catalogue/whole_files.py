@@ -169,6 +169,10 @@ class WholeSink(Sink):
         from astropy.io.ascii.ipac import IpacFormatError
 
         for column in list(table.itercols()):
+            if column.dtype.kind == "U" and re.search("[\r\n]", "".join(np.asarray(column))):
+                raise AgnzError(
+                    f"IPAC tables cannot hold the line breaks in column {column.name}; write FITS or CSV"
+                )
             if column.dtype == np.uint64:  # beyond IPAC's widest integer
                 table[column.name] = column.astype(str)
         escaped = self._meta.replace("'", "\\u0027")

@@ -16,7 +16,7 @@ from agnz.catalogue import limits
 from agnz.catalogue.formats import open_bytes
 from agnz.catalogue.text.cells import BLANKS, tidy
 from agnz.catalogue.text.layout import Layout
-from agnz.catalogue.text.lines import WHITESPACE, is_rule
+from agnz.catalogue.text.lines import WHITESPACE, is_rule, is_word
 from agnz.core.columns import from_numpy, whole
 from agnz.core.errors import AgnzError
 
@@ -169,7 +169,7 @@ class Parser:
         return not is_header and not is_rule(line)
 
     def _fitted(self, cells: list[str], block: Block, place: int, *, is_cut: bool) -> list[str]:
-        """Spreadsheets drop or add empty cells at the end of a row. Any other misfit is refused."""
+        """Programs add empty cells at the end of a row, or drop remarks. Any other misfit is refused."""
         width = len(self._names)
         count = f"has {len(cells)} cell{'s' * (len(cells) > 1)} where the header has {width}"
         if "".join(cells[width:]).strip():
@@ -177,8 +177,15 @@ class Parser:
         if len(cells) < width:
             if is_cut:
                 raise self._error(block, place, f"{count}, and no line end; the file seems to be cut short")
-            if len(cells) == 1 or self._layout.delimiter == WHITESPACE:
-                raise self._error(block, place, f"{count}; complete it, or start it with # if it is a note")
+            # A cell lost from the middle would shift measurements into the wrong columns.
+            doubtful = {
+                *range(len(cells), width),
+                *(n for n, cell in enumerate(cells) if is_word(cell.strip())),
+            }
+            if doubtful - self._layout.wordy or len(cells) == 1 or self._layout.delimiter == WHITESPACE:
+                raise self._error(
+                    block, place, f"{count}; add its empty cells, or start it with # if it is a note"
+                )
             self.has_short_rows = True
         return (cells + [""] * width)[:width]
 

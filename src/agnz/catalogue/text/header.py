@@ -1,7 +1,9 @@
 """Which line of a text file is its header, and which separator splits it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+from agnz.catalogue import limits
 from agnz.catalogue.text.lines import WHITESPACE, Line, is_number, is_rule, is_units, is_word, usual_width
 
 _DELIMITERS = ("\t", ";", ",", "|", WHITESPACE)
@@ -18,7 +20,7 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def find_header(lines: list[Line]) -> Header | None:
+def find_header(path: Path, lines: list[Line]) -> Header | None:
     """Each separator is tried, and the one that explains the most lines is kept."""
     body = [line for line in lines if not line.is_comment and not is_rule(line.text)]
     scored = []
@@ -26,6 +28,7 @@ def find_header(lines: list[Line]) -> Header | None:
         if delimiter != WHITESPACE and not any(delimiter in line.text for line in body or lines):
             continue
         rows = [_Row(line, cells) for line in body if any(cells := line.cells(delimiter))]
+        limits.check_width(path, columns=usual_width(row.cells for row in rows))
         if header := _header(lines, rows, delimiter):
             scored.append((_score(header, rows), header))
     return max(scored, key=lambda pair: pair[0])[1] if scored else None
@@ -55,9 +58,7 @@ def _header(lines: list[Line], rows: list[_Row], delimiter: str) -> Header | Non
     above = [row for row in rows[:data] if _could_be_names(row.cells, fullest)]
     if above:
         # A title has fewer words than the header, or else splits into a different number of cells.
-        found: _Row | None = max(
-            above, key=lambda row: (len(row.cells) == width, sum(map(is_word, row.cells)))
-        )
+        found: _Row | None = max(above, key=lambda row: (len(row.cells) == width, _count_names(row.cells)))
     else:
         found = _commented(lines, rows, delimiter, width)
     if found is None and data < len(rows) and _could_be_names(rows[data].cells, fullest):
@@ -65,6 +66,11 @@ def _header(lines: list[Line], rows: list[_Row], delimiter: str) -> Header | Non
     if found is None or (len(found.cells) == 1 and any(mark in found.cells[0] for mark in ",;|")):
         return None
     return Header(found.line, found.cells, delimiter)
+
+
+def _count_names(cells: list[str]) -> int:
+    """pandas and R leave the first column, their index, without a name."""
+    return sum(map(is_word, cells)) + (not cells[0])
 
 
 def _filled(cells: list[str]) -> int:

@@ -40,13 +40,15 @@ class Layout:
     unused: tuple[str, ...] = ()
     # Rows have names or positions, so one with every cell empty is a gap and not a source.
     has_key: bool = False
+    # The places where a short row may be blank or have a word, going by the complete rows.
+    wordy: frozenset[int] = frozenset()
     notes: list[str] = field(default_factory=list)
     meta: Meta = field(default_factory=dict)
 
 
 def find_layout(path: Path) -> Layout:
     lines = first_lines(path)
-    header = find_header(lines)
+    header = find_header(path, lines)
     if header is None:
         raise AgnzError(f"{path} has no header line; put the names of its columns above the first row")
     units, offset = _under(header, [line for line in lines if line.end > header.line.end])
@@ -70,6 +72,7 @@ def find_layout(path: Path) -> Layout:
         header.delimiter,
         {name: make_field(name, pa.null(), unit_of.get(name), *described.get(name, ())) for name in sample},
         offset,
+        wordy=_without_numbers([row for row in rows if len(row) >= len(header.names) and any(row)], width),
         notes=notes_on_repeats(given),
         decimal_comma=_has_decimal_commas(path, header.delimiter, sample),
         unused=tuple(name for name, was in zip(sample, given, strict=True) if not (was or sample[name])),
@@ -96,6 +99,11 @@ def _under(header: Header, below: list[Line]) -> tuple[list[str], int]:
             break
         offset = line.end
     return units, offset
+
+
+def _without_numbers(rows: list[list[str]], width: int) -> frozenset[int]:
+    numeric = {place for row in rows for place, cell in enumerate(row) if is_number(cell)}
+    return frozenset(range(width if rows else 0)) - numeric
 
 
 def _has_decimal_commas(path: Path, delimiter: str, sample: dict[str, list[str]]) -> bool:

@@ -12,6 +12,7 @@ from agnz.catalogue import limits
 from agnz.catalogue.formats import BYTE_ORDER_MARK, open_bytes
 from agnz.catalogue.text.cells import BLANKS, COMMA_NUMBER
 from agnz.core.columns import NUMBER
+from agnz.core.errors import AgnzError
 
 WHITESPACE = " "
 SAMPLE_ROWS = 100
@@ -64,6 +65,7 @@ def first_lines(path: Path) -> list[Line]:
             start += file.read(limits.HEADER_BYTES - len(start))
         is_all = not file.read(1)
     lines: list[Line] = []
+    count = 0
     position, rows = len(BYTE_ORDER_MARK) * start.startswith(BYTE_ORDER_MARK), 0
     while position < len(start) and rows < SAMPLE_ROWS:
         found = (_LINE if start.startswith(b"#", position) else _ROW).match(start, position)
@@ -71,7 +73,9 @@ def first_lines(path: Path) -> list[Line]:
         limits.check_line(path, len(found[1]))
         if not (found[2] or is_all):
             break
-        position = found.end()
+        position, count = found.end(), count + 1
+        if count > limits.HEADER_LINES:
+            raise AgnzError(f"{path} begins with over {limits.HEADER_LINES:,} lines that are not rows")
         if (text := found[1].decode()).strip():
             lines.append(Line(text, position))
             rows += not lines[-1].is_comment
@@ -80,7 +84,7 @@ def first_lines(path: Path) -> list[Line]:
 
 def is_number(cell: str) -> bool:
     """Sexagesimal angles count."""
-    return bool(_NUMBER.fullmatch(cell))
+    return len(cell) < 100 and bool(_NUMBER.fullmatch(cell))
 
 
 def is_word(cell: str) -> bool:
