@@ -7,6 +7,7 @@ import typer
 
 from agnz.cli.console import say, show_table
 from agnz.cli.option_groups import option_group
+from agnz.cli.options import option
 from agnz.core.errors import AgnzError
 
 if TYPE_CHECKING:
@@ -16,37 +17,31 @@ if TYPE_CHECKING:
     from agnz.photometry import ColumnMap
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
 def _read_options(
     column: Annotated[
         list[str] | None,
-        _option(
-            "--column", "BAND=COLUMN", "Where a band is: w1=MY_COL, w1_err=MY_ERR, radio=S:mJy, w4=none."
-        ),
+        option("--column", "BAND=COLUMN", "Where a band is: w1=MY_COL, w1_err=MY_ERR, radio=S:mJy, w4=none."),
     ] = None,
     mapping: Annotated[
-        Path | None, _option("--mapping", "FILE", "These options and columns, as TOML.")
+        Path | None, option("--mapping", "FILE", "These options and columns, as TOML.")
     ] = None,
     dereddened: Annotated[
         bool, typer.Option("--dereddened", help="The photometry is already corrected for Galactic dust.")
     ] = False,
     ebv: Annotated[
-        str | None, _option("--ebv", "VALUE", "E(B-V): a number, a column, or sfd for the dustmaps package.")
+        str | None, option("--ebv", "VALUE", "E(B-V): a number, a column, or sfd for the dustmaps package.")
     ] = None,
     wise_system: Annotated[
-        str | None, _option("--wise-system", "vega|ab", "The system of the WISE columns.")
+        str | None, option("--wise-system", "vega|ab", "The system of the WISE columns.")
     ] = None,
     optical: Annotated[
-        str | None, _option("--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, decam, lsst or none.")
+        str | None, option("--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, decam, lsst or none.")
     ] = None,
     aperture: Annotated[
-        str | None, _option("--aperture", "psf|model", "The kind of optical magnitude to use.")
+        str | None, option("--aperture", "psf|model", "The kind of optical magnitude to use.")
     ] = None,
     assumed_error: Annotated[
-        float | None, _option("--assumed-error", "MAG", "The error of magnitudes that have none.")
+        float | None, option("--assumed-error", "MAG", "The error of magnitudes that have none.")
     ] = None,
 ) -> dict[str, Any]:
     """The fields of `ReadOptions` that were given."""

@@ -15,7 +15,7 @@ from agnz.mixture import Mixture
 from agnz.models.relative_flux import N_BINS, relative_fluxes
 from agnz.models.xdqso import XDQSO, Fit, NumberCounts, load, read_redshift_priors
 from agnz.models.xdqso.published import read_mixtures
-from agnz.photometry import Photometry, to_table, typical_error
+from agnz.photometry import Photometry, resolve, to_table, typical_error
 
 COLOURS = {"u": 0.4, "g": 0.2, "r": 0.1, "i": 0.0, "z": -0.1}
 
@@ -78,6 +78,8 @@ def test_suspect_high_redshifts(xdqsoz, rows):
     g = -2.5 / np.log(10) * (np.arcsinh(rows["PSFFLUX"][:, 1] / 0.18) + np.log(0.9e-10))
     expected = (result["z_peak"] > 4.5) & (g > 21.5)
     assert expected.any()
+    column_map = resolve(bare := as_arrow(rows["PSFFLUX", "PSFFLUX_IVAR"]), xdqsoz.request)
+    assert_array_equal(xdqsoz.infer(column_map.extract(bare)).peak_flags(None) != 0, expected)
     assert_array_equal(result["quality_flags"] & Quality.SUSPECT_HIGH_Z != 0, expected)
 
 

@@ -1,6 +1,7 @@
 """Quasar probabilities and p(z) from relative fluxes (DiPompeo et al. 2015, section 2.1)."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -118,11 +119,17 @@ class XDQSO(Model):
         }
         if pdf is not None:
             raised[Quality.POOR_FIT] |= answered & ~pdf.is_valid
-            raised[Quality.SUSPECT_HIGH_Z] = _is_suspect(photometry, pdf)
         flags = sum(rows * np.int32(flag) for flag, rows in raised.items())
         extra = _extra_columns(share, log_like, np.where(answered, had & self._bits[chosen], 0))
         return Inference(
-            np.column_stack(totals), pdf, np.where(answered, n_bands, 0), np.asarray(flags), extra
+            np.column_stack(totals),
+            pdf,
+            np.where(answered, n_bands, 0),
+            np.asarray(flags),
+            extra,
+            peak_flags=None
+            if pdf is None or "g" not in photometry.bands
+            else partial(_suspects, photometry, pdf),
         )
 
     def redshift_prior(self, edges: Floats) -> Floats:
@@ -205,15 +212,15 @@ def _in_row_order(pdfs: list[MixturePDF], order: Sequence[Ints], answered: Bools
     return MixturePDF.concatenate([blank, *pdfs])[places]
 
 
-def _is_suspect(photometry: Photometry, pdf: MixturePDF) -> Bools:
-    """The paper finds most such candidates to be red stars' neighbours (section 3.3)."""
-    suspect = np.zeros(len(photometry), bool)
-    if "g" in photometry.bands:
-        rows = np.flatnonzero(photometry.magnitude("g", "asinh")[0] > SUSPECT_G)
+def _suspects(photometry: Photometry, pdf: MixturePDF, z_peak: Floats | None) -> Ints:
+    """The paper finds many faint, distant candidates to be the neighbours of red stars (section 3.3)."""
+    is_faint = photometry.magnitude("g", "asinh")[0] > SUSPECT_G
+    if z_peak is None:
         # Peaks are dear, and one beyond SUSPECT_Z needs some probability there.
-        rows = rows[pdf[rows].probability(SUSPECT_Z - 0.1, Z_MAX) > 1e-3]
-        suspect[rows] = pdf[rows].peaks().z_peak > SUSPECT_Z
-    return suspect
+        rows = np.flatnonzero(is_faint & (pdf.probability(SUSPECT_Z - 0.1, Z_MAX) > 1e-3))
+        z_peak = np.zeros(len(pdf))
+        z_peak[rows] = pdf[rows].peaks().z_peak
+    return (is_faint & (z_peak > SUSPECT_Z)) * np.int32(Quality.SUSPECT_HIGH_Z)
 
 
 def _extra_columns(share: dict[str, Floats], log_like: dict[str, Floats], used: Ints) -> dict[str, Column]:
