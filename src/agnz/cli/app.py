@@ -1,5 +1,6 @@
 """The `agnz` program: finds the commands, and turns failures and signals into exit codes."""
 
+import gc
 import pkgutil
 import signal
 import sys
@@ -17,6 +18,7 @@ from agnz.core.errors import AgnzError
 
 # What a batch system's time limit and a closed terminal send.
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -76,8 +78,18 @@ def _fail(message: str) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line and return its exit code."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    """Run a command line, by default the process's own, and return its exit code."""
+    if argv is not None:
+        return _run(list(argv))
+    # Collecting among the imports' million objects, then again at exit, is a quarter of a small run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return _run(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def _run(arguments: list[str]) -> int:
     try:
         with _unwinding_on_signals():
             build_app(arguments[0] if arguments else None)(args=arguments, prog_name="agnz")

@@ -1,7 +1,9 @@
 """Options that several commands share, and what turns their text into values."""
 
+import os
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,37 +13,41 @@ from agnz.core.errors import AgnzError
 if TYPE_CHECKING:
     from agnz.models.base import Model
 
+
+def option(flag: str, metavar: str, text: str) -> Any:
+    """An option that takes a value, for use in `Annotated`."""
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
 ModelName = Annotated[
     str | None,
     typer.Option("--model", "-m", metavar="NAME_OR_FILE", help="A name from `agnz models`, or a model file."),
 ]
 FluxCut = Annotated[
     float | None,
-    typer.Option("--flux-cut", metavar="MJY", help="glowacki2017: refit on radio sources above this flux."),
+    option("--flux-cut", "MJY", "glowacki2017: refit on radio sources above this flux."),
 ]
 Largess = Annotated[
     Path | None,
-    typer.Option("--largess", metavar="FILE", help="The LARGESS table for --flux-cut, if not fetched."),
+    option("--largess", "FILE", "The LARGESS table for --flux-cut, if not fetched."),
 ]
 ClassFractions = Annotated[
     str | None,
-    typer.Option(
-        "--class-fractions",
-        metavar="CLASS=F,...",
-        help="The mix of your sample, such as qso=0.2,star=0.8, or 'equal'.",
+    option(
+        "--class-fractions", "CLASS=F,...", "The mix of your sample, such as qso=0.2,star=0.8, or 'equal'."
     ),
 ]
 RedshiftPrior = Annotated[
     str | None,
-    typer.Option(
+    option(
         "--redshift-prior",
-        metavar="NAME_OR_FILE",
-        help="The N(z) of your sample: a name from the model's card, or a table of z and density.",
+        "NAME_OR_FILE",
+        "The N(z) of your sample: a name from the model's card, or a table of z and density.",
     ),
 ]
 ZEdges = Annotated[
     str | None,
-    typer.Option("--z-edges", metavar="Z,Z,...", help="Redshifts that bound the ranges, such as 0.4,1.0."),
+    option("--z-edges", "Z,Z,...", "Redshifts that bound the ranges, such as 0.4,1.0."),
 ]
 Output = Annotated[
     str | None,
@@ -54,11 +60,13 @@ Threads = Annotated[
 
 
 def start_computing(threads: int | None) -> None:
-    """Apply --threads to agnz and to Arrow, and arrange for the first run's notice about compiling."""
+    """Apply --threads to agnz, Arrow and BLAS, and arrange for the first run's notice about compiling."""
     from agnz.core.threads import set_threads
 
     set_threads(threads)
     if threads is not None:
+        if "numpy" not in sys.modules:
+            os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
         import pyarrow as pa
 
         pa.set_cpu_count(threads)
@@ -79,7 +87,7 @@ def parse_numbers(text: str | None, option: str) -> list[float] | None:
         raise AgnzError(f"{option} takes numbers between commas, such as 0.4,1.0, not {text!r}") from None
 
 
-def _parse_fractions(text: str | None) -> dict[str, float] | str | None:
+def parse_fractions(text: str | None) -> dict[str, float] | str | None:
     if text is None:
         return None
     if text.strip().lower() == "equal":
@@ -113,6 +121,6 @@ def load_model(
         name,
         flux_cut=flux_cut,
         largess=largess,
-        class_fractions=_parse_fractions(class_fractions),
+        class_fractions=parse_fractions(class_fractions),
         redshift_prior=redshift_prior,
     )

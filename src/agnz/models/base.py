@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,7 @@ class Inference:
 
     `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
     added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
+    `peak_flags` gives the flags that depend on z_peak, from that column, or from None if it is not wanted.
     """
 
     class_probabilities: Floats
@@ -35,6 +36,7 @@ class Inference:
     flags: Ints
     extra_columns: Mapping[str, Column] = field(default_factory=dict)
     other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
+    peak_flags: Callable[[Floats | None], Ints] | None = None
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def result_columns(
         for suffix, pdf in inference.other_pdfs.items():
             for name, (data, unit, text) in _redshift_columns(model, pdf, probabilities, edges).items():
                 columns[name + suffix] = (data, unit, f"{text}, from {suffix.strip('_').upper()}")
+    if inference.peak_flags:
+        flags = flags | inference.peak_flags(columns["z_peak"][0] if "z_peak" in columns else None)
     columns |= inference.extra_columns
     columns["n_bands"] = (inference.n_bands.astype(np.int16), None, "Bands used, counting upper limits")
     columns["quality_flags"] = (flags.astype(np.int32), None, "Bit mask of agnz.Quality; 0 is a clean row")

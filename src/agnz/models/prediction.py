@@ -1,6 +1,6 @@
 """What a model says of a table."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,8 @@ from agnz.redshift import RedshiftPDF
 if TYPE_CHECKING:
     from astropy.table import Table
 
+    from agnz.models.predictor import Predictor
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
@@ -26,13 +28,13 @@ class Prediction:
         arrow: the kept columns of the input, then the results.
         table: the same as an Astropy table. It is a copy: editing it changes nothing that `write` saves.
         pdf: each row's p(z); None for a model without one.
+        origin: what computed the rows, or the record that a saved result holds of it.
         other_pdfs: further estimates by their columns' suffix, such as "_w2" for glowacki2017.
     """
 
     arrow: pa.Table
     pdf: RedshiftPDF | None
-    # Called only when needed, as it costs more than a prediction for one row does.
-    provenance: Callable[[], dict[str, Any]]
+    origin: "Predictor | dict[str, Any]"
     other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
 
     @cached_property
@@ -42,7 +44,7 @@ class Prediction:
     @cached_property
     def meta(self) -> dict[str, Any]:
         """The model, version, options and column mapping, as saved in files."""
-        return self.provenance()
+        return dict(self.origin) if isinstance(self.origin, dict) else self.origin.provenance()
 
     def __len__(self) -> int:
         return len(self.arrow)
@@ -58,7 +60,7 @@ class Prediction:
         is_run = isinstance(rows, slice) and rows.step is None
         table = self.arrow[rows] if is_run else self.arrow.take(from_numpy(picked))
         others = {suffix: pdf[picked] for suffix, pdf in self.other_pdfs.items()}
-        return Prediction(table, None if self.pdf is None else self.pdf[picked], self.provenance, others)
+        return Prediction(table, None if self.pdf is None else self.pdf[picked], self.origin, others)
 
     def chunks(self, rows: int) -> Iterator["Prediction"]:
         """Pieces of `rows` rows; one empty piece if there are none."""
@@ -82,4 +84,4 @@ class Prediction:
             key: RedshiftPDF.concatenate([p.other_pdfs[key] for p in parts]) for key in first.other_pdfs
         }
         arrow = pa.concat_tables([part.arrow for part in parts])
-        return cls(arrow, RedshiftPDF.concatenate(pdfs) if pdfs else None, first.provenance, others)
+        return cls(arrow, RedshiftPDF.concatenate(pdfs) if pdfs else None, first.origin, others)

@@ -69,7 +69,7 @@ class Predictor:
         flags = inference.flags | photometry.flags
         results = result_columns(self.model, inference, flags, self.z_edges, summaries=self.summaries)
         table = append_columns(rows.select(self.keep), results)
-        return Prediction(table, inference.pdf, self.provenance, inference.other_pdfs)
+        return Prediction(table, inference.pdf, self, inference.other_pdfs)
 
     def provenance(self) -> dict[str, Any]:
         """All that the results depend on besides the rows, and all that an analysis needs of the model."""

@@ -30,7 +30,7 @@ class PredictionStream(ABC):
     Attributes:
         head: the input's first rows, with all its columns.
         columns: the input columns that are read.
-        model, column_map: None for a saved result.
+        model, column_map: None for a saved result, or a `Prediction` that did not keep its photometry.
         has_pdf: whether the predictions carry p(z).
     """
 
@@ -119,7 +119,7 @@ class SavedStream(PredictionStream):
     def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         tables, file = self.rows.chunks(CHUNK_ROWS, self.columns), self._pdf_file
         if file is None:
-            return ordered_map(lambda table: work(Prediction(table, None, self.meta.copy)), tables)
+            return ordered_map(lambda table: work(Prediction(table, None, self.meta)), tables)
 
         def join(pair: tuple[pa.Table, pa.Table]) -> Result:
             table, stored = pair
@@ -130,7 +130,7 @@ class SavedStream(PredictionStream):
                         f"the rows of {file.path} are not those of the result, which was sorted, edited or "
                         "written by another run; give the two files as they were written"
                     )
-            return work(Prediction(table, file.decode(stored), self.meta.copy))
+            return work(Prediction(table, file.decode(stored), self.meta))
 
         return ordered_map(join, zip(tables, file.chunks(CHUNK_ROWS), strict=True))
 
@@ -142,6 +142,11 @@ class HeldStream(PredictionStream):
         super().__init__(TableRows(prediction.arrow))
         self._prediction = prediction
         self.columns, self.has_pdf = self.head.schema.names, prediction.pdf is not None
+        origin = prediction.origin
+        if isinstance(origin, Predictor) and set(origin.column_map.columns) <= set(origin.keep) & set(
+            self.columns
+        ):
+            self.model, self.column_map = origin.model, origin.column_map
 
     @property
     def meta(self) -> dict[str, Any]:

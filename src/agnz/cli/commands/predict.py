@@ -10,16 +10,13 @@ import typer
 from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
 from agnz.cli.one_source import is_typed_source, parse_source, show_answer
+from agnz.cli.options import option
 from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.errors import AgnzError
 from agnz.core.flags import MEANINGS
 
 if TYPE_CHECKING:
     from agnz.pipeline import Outcome
-
-
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
 
 
 @with_reading_options
@@ -35,26 +32,26 @@ def command(
     output: options.Output = None,
     z_edges: options.ZEdges = None,
     keep: Annotated[
-        str | None, _option("--keep", "A,B,...", "The input's columns to carry over; all by default.")
+        str | None, option("--keep", "A,B,...", "The input's columns to carry over; all by default.")
     ] = None,
     pdf: Annotated[
         str | None,
-        _option("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
+        option("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
     ] = None,
     pdf_step: Annotated[
-        float | None, _option("--pdf-step", "DZ", "The spacing of a qp file's grid; 0.01 by default.")
+        float | None, option("--pdf-step", "DZ", "The spacing of a qp file's grid; 0.01 by default.")
     ] = None,
     format: Annotated[
-        str | None, _option("--format", "NAME", "The output's format, where its name does not tell.")
+        str | None, option("--format", "NAME", "The output's format, where its name does not tell.")
     ] = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Write directories of parts, and keep those already finished.")
     ] = False,
-    part_rows: Annotated[int | None, _option("--part-rows", "N", "Rows in a part; implies --resume.")] = None,
+    part_rows: Annotated[int | None, option("--part-rows", "N", "Write in parts of this many rows.")] = None,
     scheduler: Annotated[
         str | None,
-        _option("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
+        option("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
     ] = None,
     threads: options.Threads = None,
     class_fractions: options.ClassFractions = None,
@@ -77,8 +74,9 @@ def command(
     from agnz.pipeline.files import check_distinct
     from agnz.pipeline.rows import open_rows
 
-    files = [model, largess, redshift_prior, reading.get("mapping_file"), *inputs]
-    check_distinct([file for file in files if file and Path(file).exists()], [output, pdf])
+    named = [model, largess, redshift_prior, reading.get("mapping_file")]
+    files = [name for name in named if name and Path(name).is_file()]
+    check_distinct([*files, *(name for name in inputs if Path(name).is_dir())], [output, pdf])
     chosen = options.load_model(
         model,
         flux_cut=flux_cut,
