@@ -79,7 +79,14 @@ def main() -> None:
             peers["Astropy"] = [sys.executable, "-c", _ASTROPY, first, second, theirs, RADIUS]
             if shutil.which("stilts"):
                 task = f"tskymatch2 ra1=ra dec1=dec ra2=ra dec2=dec error={RADIUS} join=all1 find=best1"
-                peers["STILTS"] = ["stilts", *task.split(), f"in1={first}", f"in2={second}", f"out={theirs}"]
+                peers["STILTS"] = [
+                    "stilts",
+                    "-Xmx12G",
+                    *task.split(),
+                    f"in1={first}",
+                    f"in2={second}",
+                    f"out={theirs}",
+                ]
         differences = {}
         for name, words in peers.items():
             costs[name] = run_command(*words)

@@ -66,6 +66,22 @@ def test_healpix_maps_agree_with_healpy(tmp_path, coord, nest, partial):
     np.testing.assert_array_equal(flagged(tmp_path / "map.fits"), expected)
 
 
+@pytest.mark.parametrize("kind", ["moc", "map"])
+def test_a_mask_file_cut_short_is_refused(tmp_path, kind):
+    path = tmp_path / "mask.fits"
+    if kind == "moc":
+        pytest.importorskip("mocpy").MOC.from_cone(
+            lon=0 * u.deg, lat=0 * u.deg, radius=9 * u.deg, max_depth=10
+        ).save(path)
+    else:
+        pytest.importorskip("healpy").write_map(path, np.ones(12 * 16**2, np.float32), coord="C")
+    content = path.read_bytes()
+    for length in np.random.default_rng(0).integers(1, len(content) - 2880, 15):
+        path.write_bytes(content[:length])
+        with pytest.raises(AgnzError):
+            read_mask(path)
+
+
 def test_a_maps_frame_is_not_guessed(tmp_path):
     pytest.importorskip("astropy_healpix")
     hdu = fits.table_to_hdu(Table({"T": np.arange(12) < 4}, meta={"ORDERING": "RING", "NSIDE": 1}))

@@ -177,6 +177,14 @@ def test_empty_and_tiny_tables(field, n_radio, n_reference, options, tmp_path):
     assert len(open_catalogue(tmp_path / "matched.fits").read()) == n_radio
 
 
+def test_rows_listed_twice_in_the_reference_count_once(field):
+    thrice = {name: np.tile(column, 3) for name, column in field.reference.items()}
+    found, expected = (match(field.radio, sky).arrow for sky in (thrice, field.reference))
+    assert found.select(["source_id", "match_probability"]) == expected.select(
+        ["source_id", "match_probability"]
+    )
+
+
 def test_a_repeated_filler_position_costs_no_square():
     result = match({"ra": np.zeros(30_000), "dec": np.zeros(30_000)}, scene())
     assert result.flag_counts["unmatched"] == 30_000

@@ -15,12 +15,11 @@ import numpy as np
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.jit import inline, kernel
-from agnz.crossmatch.prefetch import prefetch
+from agnz.crossmatch.hashing import AHEAD, bucket_of, prefetch
 
 ARCSEC = math.pi / 648_000
 MAX_PAIRS = 200_000_000
 _SMALLEST_CELL = 60 / 3600
-_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,6 @@ def _key(ring: int, cell: int, n_cells: int) -> int:
     return (ring << 32) + (cell if 0 <= cell < n_cells else cell % n_cells)
 
 
-@inline
-def _bucket(key: int, bits: int) -> np.int64:
-    return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
-
-
 @kernel
 def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: Ints, balls: Floats) -> int:
     """Fill `entries` with (cell, box and cone) as far as they fit, and return how many there are."""
@@ -140,14 +134,14 @@ def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: I
 def _file_entries(entries: Ints, bits: int, starts: Ints, filed: Ints) -> None:
     """A counting sort by bucket; bucket b ends up in filed[starts[b] : starts[b + 1]]."""
     for entry in range(len(entries)):
-        prefetch(starts, _bucket(entries[min(entry + _AHEAD, len(entries) - 1), 0], bits))
-        starts[_bucket(entries[entry, 0], bits)] += 1
+        prefetch(starts, bucket_of(entries[min(entry + AHEAD, len(entries) - 1), 0], bits))
+        starts[bucket_of(entries[entry, 0], bits)] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
     for entry in range(len(entries) - 1, -1, -1):
-        prefetch(starts, _bucket(entries[max(entry - 2 * _AHEAD, 0), 0], bits))
-        prefetch(filed, starts[_bucket(entries[max(entry - _AHEAD, 0), 0], bits)] - 1)
-        bucket = _bucket(entries[entry, 0], bits)
+        prefetch(starts, bucket_of(entries[max(entry - 2 * AHEAD, 0), 0], bits))
+        prefetch(filed, starts[bucket_of(entries[max(entry - AHEAD, 0), 0], bits)] - 1)
+        bucket = bucket_of(entries[entry, 0], bits)
         starts[bucket] -= 1
         filed[starts[bucket], 0], filed[starts[bucket], 1] = entries[entry, 0], entries[entry, 1]
 
@@ -166,7 +160,7 @@ def _look_up(ra: Floats, dec: Floats, rings: Ints, bits: int, starts: Ints, span
     # A loop that only fetches lets the processor wait for many cache misses at once.
     total = 0
     for row in range(len(ra)):
-        bucket = _bucket(spans[row, 0], bits)
+        bucket = bucket_of(spans[row, 0], bits)
         spans[row, 1], spans[row, 2] = starts[bucket], starts[bucket + 1]
         total += spans[row, 2] - spans[row, 1]
     return total
@@ -177,7 +171,7 @@ def _gather(spans: Ints, filed: Ints, cones: Ints, rows: Ints) -> int:
     """List the cones whose boxes hold each point, and return how many pairs that makes."""
     count = 0
     for row in range(len(spans)):
-        ahead = min(row + _AHEAD, len(spans) - 1)
+        ahead = min(row + AHEAD, len(spans) - 1)
         prefetch(filed, spans[ahead, 1])
         prefetch(filed, spans[ahead, 2] - 1)
         cell, across, up = spans[row, 0], spans[row, 3] >> 8, spans[row, 3] & 255
@@ -198,7 +192,7 @@ def _measure(
     count, current = 0, -1
     x = y = z = 0.0
     for pair in range(len(cones)):
-        prefetch(balls, cones[min(pair + _AHEAD, len(cones) - 1)])
+        prefetch(balls, cones[min(pair + AHEAD, len(cones) - 1)])
         cone, row = cones[pair], rows[pair]
         if row != current:
             current, cos_dec = row, math.cos(math.radians(dec[row]))

@@ -1,5 +1,6 @@
 """Regions of sky to flag: MOCs, HEALPix maps, and circles such as those around bright stars."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,6 +93,21 @@ def _healpix(hdu: Any, path: Path, frame: str | None) -> Contains:
     return contains
 
 
+def _fits_region(path: Path, frame: str | None) -> Contains | None:
+    """None for a table that is neither a MOC nor a map."""
+    from astropy.io import fits
+
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as file, fits.open(file) as hdus:
+        for hdu in hdus[1:2]:
+            if hdu.header.get("ORDERING") in ("NUNIQ", "RANGE"):
+                # This fails on a file cut short, which might otherwise give a smaller region.
+                np.asarray(hdu.data)
+                return _moc(path, "fits")
+            if "ORDERING" in hdu.header or "PIXTYPE" in hdu.header:
+                return _healpix(hdu, path, frame)
+    return None
+
+
 def _region(source: Any, radius: float | None, frame: str | None) -> Contains:
     if not isinstance(source, str | Path):
         return _circles(source, radius)
@@ -99,14 +115,13 @@ def _region(source: Any, radius: float | None, frame: str | None) -> Contains:
     if path.suffix.lower() == ".json":
         return _moc(path, "json")
     if {".fits", ".fit", ".moc"} & {suffix.lower() for suffix in path.suffixes}:
-        from astropy.io import fits
-
-        with fits.open(path) as hdus:
-            for hdu in hdus[1:2]:
-                if hdu.header.get("ORDERING") in ("NUNIQ", "RANGE"):
-                    return _moc(path, "fits")
-                if "ORDERING" in hdu.header or "PIXTYPE" in hdu.header:
-                    return _healpix(hdu, path, frame)
+        try:
+            if contains := _fits_region(path, frame):
+                return contains
+        except AgnzError:
+            raise
+        except Exception as error:  # Astropy raises many kinds on a damaged file.
+            raise AgnzError(f"cannot read the mask {path}: {error}") from None
     return _circles(path, radius)
 
 

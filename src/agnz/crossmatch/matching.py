@@ -31,6 +31,7 @@ from agnz.crossmatch.reference import (
     find_reference_positions,
     is_path,
 )
+from agnz.crossmatch.repeats import find_repeats
 from agnz.crossmatch.result import MatchResult
 from agnz.crossmatch.targets import Targets, make_targets
 from agnz.crossmatch.wise import ReferencePhotometry, find_photometry
@@ -101,10 +102,12 @@ def _identify(
     radius = np.maximum(search_radius(targets), curve_radius)
     displaced = displace_targets(targets, radius, curve_radius)
     searched, real, chance = _search(reference, photometry, targets, radius, displaced)
-    could_be_extract = searched is reference and photometry.bands
-    background = measure_background(
-        len(targets), real, displaced, chance, searched.n_rows if could_be_extract else None
-    )
+    wise_rows = searched.n_rows if searched is reference and photometry.bands else None
+    if (repeated := find_repeats(real)).any():
+        wise_rows = wise_rows and wise_rows - len(np.unique(real.row[repeated]))
+        real = real[~repeated]
+    chance = chance[~find_repeats(chance)]
+    background = measure_background(len(targets), real, displaced, chance, wise_rows)
     model = fit_hosts(targets, real, chance, background)
     probabilities = host_probabilities(model, targets, real, background)
     choice = choose(targets, real, probabilities, displaced, chance, background, options)

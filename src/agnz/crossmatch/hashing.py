@@ -1,10 +1,21 @@
-"""A hint to the processor, for kernels whose time goes on reads at scattered addresses."""
+"""What the hash tables share. Their time goes on reads at scattered addresses, so they fetch ahead."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
+
+from agnz.core.jit import inline
+
+AHEAD = 16
+
+
+@inline
+def bucket_of(key: int, bits: int) -> np.int64:
+    """Fibonacci hashing, into 2**bits buckets."""
+    return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
 
 
 def _prefetch(typing_context: Any, array: Any, row: Any) -> Any:
