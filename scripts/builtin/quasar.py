@@ -19,7 +19,7 @@ from scripts.builtin.sky import PUBLISHED, fit_counts, fit_luminosity_function
 from scripts.builtin.surveys import Exclude, hidden, training_rows
 
 REQUEST = Request(tuple(BANDS[name] for name in NAMES), point_sources=True)
-COMPONENTS = {"qso": 64, "star": 28}
+COMPONENTS = {"qso": 60, "star": 48}
 RECIPE = Recipe(
     name="quasar",
     description="Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE",
@@ -28,7 +28,7 @@ RECIPE = Recipe(
     "XDQSO densities (Bovy et al. 2011, 2012; DiPompeo et al. 2015) and Hopkins et al. 2007",
     members=4,
     focus=0.95,
-    effort=0.7,
+    effort=1.0,
     z_offset=0.5,
     z_max=7.5,
     point_sources=True,
@@ -38,18 +38,19 @@ GAPS = {SURVEYS["galex"]: 0.3, SURVEYS["ukidss"]: 0.3, SURVEYS["wise"]: 0.15, SD
 # The weight of a row of each table. Spectroscopic stars were picked for their odd colours, so count for less.
 QUASAR_WEIGHTS = {
     "dr5q": 1.0,
-    "boss_stripe82": 2.0,
+    "boss_stripe82": 3.0,
     "high_z": 1.0,
     "dr7q_galex": 1.0,
     "stripe82_vla": 2.0,
     "largess": 1.0,
+    "stripe82_spitzer": 0.25,
 }
-STAR_WEIGHTS = {"boss_stripe82": 1.0, "dr7_stars": 0.5}
+STAR_WEIGHTS = {"boss_stripe82": 16.0, "dr7_stars": 0.02}
 # Real quasars with WISE are few, and what most users bring is like them.
 WISE_WEIGHT = 2.0
 SIMULATED_QUASARS = {("galex", "wise"): 12_000, ("ukidss", "wise"): 12_000, ("galex", "ukidss"): 3_000}
 SIMULATED_WEIGHT = 0.3
-SIMULATED_STARS, STARS_PER_QUASAR = 400_000, 5.0
+SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 12.0
 # Stars that no quasar resembles are thinned to this share, and weighted up to match.
 _LEAST_KEPT = 0.03
 
@@ -65,8 +66,7 @@ def fit_quasar(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> Train
     problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
     used = len(real) + len(stars)
     return replace(
-        fit_model(problem, list(COMPONENTS.values()), recipe, gaps=GAPS),
-        counts=fit_counts(),
+        fit_model(problem, list(COMPONENTS.values()), recipe, counts=fit_counts(), gaps=GAPS),
         redshift_priors={"luminosity-function": fit_luminosity_function()},
         provenance={
             "credit": recipe.credit,

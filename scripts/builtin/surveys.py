@@ -12,6 +12,7 @@ from agnz.photometry import Photometry, ReadOptions, Request
 from agnz.training import Recipe
 from agnz.training.rows import FOLDS, TrainingRows, read_rows, sky_fold
 from benchmarks.harness import SHARED
+from scripts.builtin.spitzer import spitzer_rows
 
 # Given a table's name and its columns, with `fold` among them: which rows to leave out of training.
 Exclude = Callable[[str, pa.Table], np.ndarray]
@@ -30,14 +31,13 @@ def in_fold(fold: int) -> Exclude:
     return lambda _, table: floats(table["fold"]) == fold
 
 
-def survey_rows(table: pa.Table, request: Request, **reading: object) -> TrainingRows:
-    rows = read_rows(table, request, Recipe(), ReadOptions(**reading), np.random.default_rng(0))
-    return replace(rows, fold=floats(table["fold"]).astype(int))
-
-
-def training_rows(name: str, request: Request, exclude: Exclude | None, **reading: object) -> TrainingRows:
+def training_rows(name: str, request: Request, exclude: Exclude | None = None) -> TrainingRows:
     table = read_table(name)
-    rows = survey_rows(table, request, **reading)
+    if name == "stripe82_spitzer":
+        rows = spitzer_rows(table, request.names)
+    else:
+        rows = read_rows(table, request, Recipe(), ReadOptions(), np.random.default_rng(0))
+        rows = replace(rows, fold=floats(table["fold"]).astype(int))
     return rows if exclude is None else rows[~(np.zeros(len(table), bool) | exclude(name, table))]
 
 

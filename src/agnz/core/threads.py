@@ -27,22 +27,28 @@ def set_threads(count: int | None) -> None:
     _requested = count
 
 
-def thread_count() -> int:
-    """The threads that the caller may use: one inside a worker, whose siblings fill the cores."""
+def thread_count(at_most: int | None = None) -> int:
+    """The threads that the caller may use: one inside a worker, whose siblings fill the cores.
+
+    `at_most` caps the default, for work whose memory grows with the threads. `set_threads` overrules it.
+    """
     if getattr(_this_thread, "is_worker", False):
         return 1
     if _requested is not None:
         return _requested
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, at_most or cores)
 
 
 def _become_worker() -> None:
     _this_thread.is_worker = True
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], *, at_most: int | None = None
+) -> Iterator[Result]:
     """`map` on all threads, in order, holding only one more item than there are threads."""
-    threads = thread_count()
+    threads = thread_count(at_most)
     if threads == 1:
         yield from map(work, items)
         return

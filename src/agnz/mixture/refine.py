@@ -13,7 +13,7 @@ import numpy as np
 from agnz.core.arrays import Bools, Floats
 from agnz.mixture.em import Sample
 from agnz.mixture.gaussians import Mixture
-from agnz.mixture.statistics import expectation
+from agnz.mixture.statistics import Statistics, expectation
 
 _MOMENTUM = 0.7
 _NEGLIGIBLE = 1e-4
@@ -23,7 +23,8 @@ _NEGLIGIBLE = 1e-4
 class Refinement:
     """`gaps(rng, n)` marks the values to hide from a batch, so that incomplete rows are served as well.
 
-    Each covariance is drawn back to its start as if by `prior_rows` rows.
+    Each covariance is drawn back to its start as if by `prior_rows` rows. The objective gains
+    ln p(subset, anchored dimension), if one is given, which keeps each subset's marginal there true.
     """
 
     hidden: Sequence[int]
@@ -31,6 +32,7 @@ class Refinement:
     steps: int
     focus: float
     batch_size: int = 1000
+    anchored: int | None = None
     rate: float = 1.0
     prior_rows: float = 1.0
 
@@ -77,11 +79,17 @@ def _natural_gradient(
     blind = replace(rows, values=values, subset=None, members=None)
     rest = expectation(mixture, blind, plan.focus * weights, negligible=_NEGLIGIBLE)
 
+    terms = 1
+    if plan.anchored is not None:
+        alone = np.where(np.arange(rows.dims) == plan.anchored, rows.values, np.nan)
+        marginal = expectation(mixture, replace(rows, values=alone), weights, negligible=_NEGLIGIBLE)
+        joint, terms = Statistics(*map(np.add, joint, marginal)), 2
+
     expected = mixture.weights * total
-    number = np.maximum(expected, joint.counts) + plan.prior_rows
+    number = np.maximum(expected, joint.counts / terms) + plan.prior_rows
     inverse = np.linalg.inv(roots)
     pull_back = inverse @ start.covariances @ inverse.swapaxes(1, 2) - np.eye(mixture.dims)
-    in_weight = (joint.counts - rest.counts - (1 - plan.focus) * expected) / number
+    in_weight = (joint.counts - rest.counts - (terms - plan.focus) * expected) / number
     in_mean = np.einsum("kji,kj->ki", roots, joint.pull - rest.pull) / number[:, None]
     in_shape = roots.swapaxes(1, 2) @ (joint.curvature - rest.curvature) @ roots + plan.prior_rows * pull_back
     in_shape /= number[:, None, None]

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.columns import values, whole
 
 Z_COLUMNS = ("z_spec", "zspec", "spec_z", "specz", "z_true", "redshift")
 CLASS_COLUMNS = ("spec_class", "true_class", "class")
@@ -40,6 +40,5 @@ def classes_meant(label: str, classes: tuple[str, ...]) -> Bools:
 
 def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
     """A column's distinct values as text, and each row's index among them. Null is the empty text."""
-    distinct = pc.unique(column.cast(pa.string()))
-    index = pc.index_in(column.cast(pa.string()), distinct).combine_chunks()
-    return [(text or "").strip() for text in distinct.to_pylist()], np.from_dlpack(index)
+    coded = whole(column).cast(pa.string()).dictionary_encode(null_encoding="encode")
+    return [(text or "").strip() for text in coded.dictionary.to_pylist()], values(coded.indices)

@@ -15,6 +15,7 @@ from agnz.mixture.refine import Refinement, refine
 from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
 from agnz.models.trained.coordinates import REDSHIFT, Coordinates
 from agnz.models.trained.model import TrainedModel
+from agnz.models.trained.priors import Counts
 from agnz.models.trained.screening import Coverage
 from agnz.photometry import SDSS, WISE, Band, Request
 from agnz.training.recipe import Recipe
@@ -131,6 +132,7 @@ def fit_model(
     sizes: Sequence[int],
     recipe: Recipe,
     *,
+    counts: Counts | None = None,
     gaps: Mapping[tuple[str, ...], float] | None = None,
     on_step: Callable[[], object] = lambda: None,
 ) -> TrainedModel:
@@ -150,7 +152,12 @@ def fit_model(
         return hidden
 
     plan = Refinement(
-        [REDSHIFT], hide, refinement_steps(problem, recipe), recipe.focus, max(1000, 20 * sum(sizes))
+        [REDSHIFT],
+        hide,
+        refinement_steps(problem, recipe),
+        recipe.focus,
+        max(1000, 20 * sum(sizes)),
+        None if counts is None else problem.coordinates.dim(counts.band),
     )
 
     def fit_member(member: int, _: int) -> tuple[Mixture, Ints]:
@@ -177,6 +184,7 @@ def fit_model(
         coverage=coverage,
         aperture=problem.request.aperture,
         point_sources=recipe.point_sources,
+        counts=counts,
     )
 
 

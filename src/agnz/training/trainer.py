@@ -79,8 +79,9 @@ def train(
                 )
         assert plan.components is not None
         with progress(stage, plan.members * (1 + refinement_steps(problem, plan))) as advance:
-            model = fit_model(problem, share_out(problem, plan.components), plan, on_step=stepper(advance))
-        model = replace(model, counts=counts)
+            model = fit_model(
+                problem, share_out(problem, plan.components), plan, counts=counts, on_step=stepper(advance)
+            )
         return model.with_priors(class_fractions=plan.class_fractions, redshift_prior=plan.redshift_prior)
 
     held_out = None

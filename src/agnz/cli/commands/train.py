@@ -11,35 +11,36 @@ from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.files import check_writable
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
 @with_reading_options
 def command(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Catalogues with known redshifts.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")],
     bands: Annotated[
-        str | None, _option("--bands", "A,B,...", "Bands, or columns of new ones; all recognised by default.")
+        str | None,
+        options.option("--bands", "A,B,...", "Bands, or columns of new ones; all recognised by default."),
     ] = None,
     z_column: Annotated[
-        str | None, _option("--z-column", "NAME", "The redshifts; z_spec by default.")
+        str | None, options.option("--z-column", "NAME", "The redshifts; z_spec by default.")
     ] = None,
     class_column: Annotated[
-        str | None, _option("--class-column", "NAME", "The classes, or none; spec_class by default.")
+        str | None, options.option("--class-column", "NAME", "The classes, or none; spec_class by default.")
     ] = None,
-    weight_column: Annotated[str | None, _option("--weight-column", "NAME", "A weight for each row.")] = None,
-    weights: Annotated[str | None, _option("--weights", "W,W,...", "A weight for each input.")] = None,
+    weight_column: Annotated[
+        str | None, options.option("--weight-column", "NAME", "A weight for each row.")
+    ] = None,
+    weights: Annotated[str | None, options.option("--weights", "W,W,...", "A weight for each input.")] = None,
     recipe: Annotated[
-        str | None, _option("--recipe", "FILE", "These options and more as TOML, or xdqsoz for the paper's.")
+        str | None,
+        options.option("--recipe", "FILE", "These options and more as TOML, or xdqsoz for the paper's."),
     ] = None,
     components: Annotated[
-        int | None, _option("--components", "N", "Gaussians in a fit; by default chosen on held-out rows.")
+        int | None,
+        options.option("--components", "N", "Gaussians in a fit; by default chosen on held-out rows."),
     ] = None,
-    members: Annotated[int | None, _option("--members", "N", "Fits to average; 4 by default.")] = None,
-    seed: Annotated[int | None, _option("--seed", "N", "The same seed gives the same model.")] = None,
+    members: Annotated[int | None, options.option("--members", "N", "Fits to average; 4 by default.")] = None,
+    seed: Annotated[int | None, options.option("--seed", "N", "The same seed gives the same model.")] = None,
     credit: Annotated[
-        str | None, _option("--credit", "TEXT", "Whose data these are; saved in the model.")
+        str | None, options.option("--credit", "TEXT", "Whose data these are; saved in the model.")
     ] = None,
     class_fractions: options.ClassFractions = None,
     redshift_prior: options.RedshiftPrior = None,

@@ -15,7 +15,7 @@ from agnz.photometry.units import LN_FLUX_PER_MAG, flux_of_magnitude, magnitude_
 
 REDSHIFT = 0
 # Noise of more than this many softenings is far from Gaussian in magnitudes, unless the band is detected.
-_SHALLOW, _DETECTION = 6.0, 2.0
+_SHALLOW, _DETECTION, _DEEPEST = 6.0, 2.0, 3.0
 _LARGEST = 1e30
 
 
@@ -58,7 +58,8 @@ class Coordinates:
                 (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~photometry.is_limit[place]
             )
             flux = np.where(is_shallow, np.maximum(flux, 0) + _DETECTION * error, flux)
-            # No source has a negative flux, so the magnitude is made linear about zero.
+            # No source has a negative flux: the magnitude is linear below zero, and stops where noise would.
+            flux = np.maximum(flux, -_DEEPEST * error)
             anchor = np.maximum(flux, 0)
             slope = 1 / (LN_FLUX_PER_MAG * np.sqrt(anchor**2 + 4 * softening**2))
             values[:, dim] = magnitude_of_flux(anchor, softening) + (anchor - flux) * slope
