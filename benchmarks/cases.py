@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 MILLION = 1_000_000
+# Variants of a feature stop here, which keeps the whole matrix to minutes; --sizes takes them further.
+MODERATE = 100_000
 
 
 class Case(NamedTuple):
@@ -59,34 +61,38 @@ def _match(name: str, options: str, keywords: str) -> Case:
 
 def _train(name: str, sample: str) -> Case:
     return Case(
-        "training", name, f"{sample}.fits", None, "train IN -o OUT.agnz", "agnz.train(table)", 1000, 1000
+        "training", name, f"{sample}.fits", None, "train IN -o OUT.agnz", "agnz.train(table)", 1000, 5000
     )
 
 
 CASES = [
     _model("radio", "7 bands with limits", "radio"),
-    _model("radio", "7 bands without limits", "radio-no-limits"),
+    _model("radio", "7 bands without limits", "radio-no-limits", MODERATE),
     _model("quasar", "5 bands", "sdss"),
-    _model("quasar", "13 bands", "all-bands"),
-    _model("quasar", "13 bands, 30% missing at random", "patchy"),
+    _model("quasar", "13 bands", "all-bands", MODERATE),
+    _model("quasar", "13 bands, 30% missing at random", "patchy", MODERATE),
     _model("xdqsoz", "SDSS and WISE", "sdss-wise"),
-    _model("xdqsoz", "13 bands, 30% missing at random", "patchy"),
-    _model("xdqso", "13 bands", "all-bands"),
+    _model("xdqsoz", "13 bands, 30% missing at random", "patchy", MODERATE),
+    _model("xdqso", "13 bands", "all-bands", MODERATE),
     _model("glowacki2017", "3 bands", "radio"),
-    *(_model(f"glowacki2017-{kind}", "WISE", "radio", 1000) for kind in ("lda", "knn", "quadratic")),
+    *(_model(f"glowacki2017-{kind}", "WISE", "radio", MODERATE) for kind in ("lda", "knn", "quadratic")),
     _format("fits"),
     _format("parquet"),
     _format("csv"),
-    *(_format(suffix, 1000) for suffix in ("ecsv", "vot", "hdf5", "tbl")),
+    *(_format(suffix, MODERATE) for suffix in ("ecsv", "hdf5")),
+    *(_format(suffix, 10_000) for suffix in ("vot", "tbl")),
     _pdf("compact", "parquet", 10 * MILLION),
-    _pdf("qp", "hdf5", 1000),
+    _pdf("qp", "hdf5", MODERATE),
     _analysis("nz", "", "agnz.nz(table, model)"),
-    _analysis("evaluate", "", "agnz.evaluate(table, model)"),
-    _analysis("select", "--class qso -o OUT.fits", "agnz.select(table, model, of_class='qso')"),
+    _analysis("evaluate", "", "agnz.evaluate(table, model)", MODERATE),
+    _analysis("select", "--class qso -o OUT.fits", "agnz.select(table, model, of_class='qso')", MODERATE),
     _analysis(
-        "report", "-o OUT.html", "agnz.plots.report(table, folder / 'out.html', model, overwrite=True)"
+        "report",
+        "-o OUT.html",
+        "agnz.plots.report(table, folder / 'out.html', model, overwrite=True)",
+        MODERATE,
     ),
-    _analysis("absorption", "", "agnz.analysis.absorption(table, model)", 1000),
+    _analysis("absorption", "", "agnz.analysis.absorption(table, model)", MODERATE),
     _match("nearest", "--radius 2.5", "radius=2.5"),
     _match("likelihood ratio", "", ""),
     _train("radio AGN, 7 bands and 4 classes", "radio"),

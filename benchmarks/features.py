@@ -18,6 +18,7 @@ from benchmarks.harness import AGNZ, SHARED, parser, print_table, run_command
 from benchmarks.inputs import catalogue
 
 SIZES = (1, 1000, MILLION, 10 * MILLION)
+LARGESS = SHARED / "data/radio/largess.parquet"
 ENVIRONMENT = {"XDQSODATA": os.environ.get("XDQSODATA", str(SHARED / "data/published/xdqso"))}
 
 # One process takes all sizes, smallest first, so its peak so far is that of the latest.
@@ -26,9 +27,10 @@ import resource, sys, time
 from pathlib import Path
 import agnz
 from agnz.catalogue import as_arrow
-call, name, folder, paths = sys.argv[1], sys.argv[2], Path(sys.argv[3]), sys.argv[4:]
+call, name, largess, folder, *paths = sys.argv[1:]
+folder = Path(folder)
 __import__(call.partition("(")[0].rpartition(".")[0] if call.startswith("agnz") else "agnz")
-model = agnz.load(name) if name else None
+model = agnz.load(name, largess=largess or None) if name else None
 for path in [paths[0], *paths]:
     table = as_arrow(path) if "table" in call else None
     reference = as_arrow(path.replace("positions.fits", "reference.fits")) if "reference" in call else None
@@ -39,6 +41,11 @@ for path in [paths[0], *paths]:
 """
 
 
+def largess_for(case: Case) -> str:
+    """Only the nearest-neighbour model needs its training table at hand."""
+    return str(LARGESS) if case.model == "glowacki2017-knn" else ""
+
+
 def command_line(case: Case, folder: Path, rows: int, outputs: Path) -> list[Any]:
     words: list[Any] = [AGNZ]
     for word in case.command.split():
@@ -46,6 +53,7 @@ def command_line(case: Case, folder: Path, rows: int, outputs: Path) -> list[Any
             words.append(catalogue(folder, case.input if word == "IN" else "reference.fits", rows))
         else:
             words.append(outputs / word if word.startswith("OUT") else word)
+    words += ["--largess", LARGESS] * bool(largess_for(case))
     return words + ["--model", case.model] * bool(case.model) + ["--overwrite"] * ("OUT" in case.command)
 
 
@@ -56,7 +64,7 @@ def time_case(case: Case, sizes: list[int], folder: Path) -> Iterator[list[Any]]
         calls = {}
         if in_python:  # first, so that it also fills the cache of compiled kernels
             paths = [catalogue(folder, case.input, rows) for rows in in_python]
-            arguments = [case.call, case.model or "", outputs, *paths]
+            arguments = [case.call, case.model or "", largess_for(case), outputs, *paths]
             lines = run_command(
                 sys.executable, "-c", _CALLER, *arguments, env=ENVIRONMENT
             ).stdout.splitlines()
@@ -88,7 +96,7 @@ def main() -> None:
 
     def rows_of(group: str, folder: Path) -> Iterator[list[Any]]:
         for case in (case for case in chosen if case.group == group):
-            usual = [1000] if arguments.quick else [rows for rows in SIZES if rows <= case.most]
+            usual = [1000] if arguments.quick else [*(rows for rows in SIZES if rows < case.most), case.most]
             try:
                 yield from time_case(
                     case, sorted(n for n in arguments.sizes or usual if n >= case.least), folder

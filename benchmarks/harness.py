@@ -76,7 +76,9 @@ def run_command(*command: Any, env: dict[str, str] | None = None) -> Cost:
         env=os.environ | (env or {}),
     )
     if done.returncode:
-        raise RuntimeError(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+        raise RuntimeError(
+            f"{' '.join(word for word in words if len(word) < 200)} failed:\n{done.stderr[-2000:]}"
+        )
     return Cost(*json.loads(done.stdout))
 
 
