@@ -50,6 +50,16 @@ def test_one_source_gets_an_answer_in_words(capsys):
     assert "no use of w9" in printed.err
 
 
+def test_one_source_may_have_an_upper_limit(capsys):
+    assert (
+        main(["predict", "-m", "radio", "w1=15.2+-0.04", "w2=15+-0.09", "w3=>12.4", "radio_flux_mjy=120"])
+        == 0
+    )
+    source = {"w1mpro": 15.2, "w1sigmpro": 0.04, "w2mpro": 15, "w2sigmpro": 0.09, "radio_flux_mjy": 120}
+    row = agnz.load("radio").predict(source | {"w3mpro": 12.4, "w3sigmpro": float("nan")}).table[0]
+    assert f"{row['z_lo95']:.3f} to {row['z_hi95']:.3f}" in capsys.readouterr().out
+
+
 def test_one_source_out_of_range_gets_no_numbers(capsys):
     assert main(["predict", "-m", MODEL, "w1mpro=6", "w2mpro=6", "w3mpro=5"]) == 0
     answer = capsys.readouterr().out

@@ -1,5 +1,6 @@
 import copy
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -52,6 +53,11 @@ def test_every_column_has_its_known_value():
     assert row["best_class"] == "qso"
     assert table.colnames[:4] == ["w1mpro", "w1sigmpro", "p_qso", "p_star"]
     assert all(table[name].description for name in table.colnames[2:])
+
+
+def test_the_manual_lists_every_flag_with_its_value():
+    page = (Path(__file__).parents[2] / "docs/output.md").read_text()
+    assert [flag for flag in agnz.Quality if f"| {flag.value} | `{flag.name}` |" not in page] == []
 
 
 def test_default_ranges():

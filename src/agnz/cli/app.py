@@ -1,6 +1,8 @@
 """The `agnz` program: finds the commands, and turns failures and signals into exit codes."""
 
+import errno
 import gc
+import os
 import pkgutil
 import signal
 import sys
@@ -100,6 +102,10 @@ def _run(arguments: list[str]) -> int:
     except AgnzError as error:
         return _fail(str(error))
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return _fail(
+                f"cannot finish writing: {os.strerror(error.errno)}; free some space, or write elsewhere"
+            )
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         return _fail("out of memory; try fewer --threads, or a smaller input")

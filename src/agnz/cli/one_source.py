@@ -21,14 +21,17 @@ def is_typed_source(arguments: Sequence[str]) -> bool:
 
 
 def parse_source(arguments: Sequence[str]) -> dict[str, list[Any]]:
-    """One row. `w1=14.2+-0.03` stands for the columns w1 and w1_err."""
+    """One row. `w1=14.2+-0.03` stands for the columns w1 and w1_err, and `w3=>12.4` for a limit."""
     row: dict[str, list[Any]] = {}
     for pair in filter(str.strip, ",".join(arguments).split(",")):
         found = _ASSIGNMENT.fullmatch(pair)
         if not found:
             raise AgnzError(f"expected NAME=VALUE, such as w1=14.2+-0.03, not {pair!r}")
-        texts = re.split(r"\+/?-|±", found[2], maxsplit=1)
-        for name, text in zip((found[1], f"{found[1]}_err"), texts, strict=False):
+        column, value = found[1], found[2].lstrip("<>")
+        cells = dict(zip((column, f"{column}_err"), re.split(r"\+/?-|±", value, maxsplit=1), strict=False))
+        if value != found[2]:
+            cells = {f"{column}_err": "nan", **cells, f"l_{column}": found[2][0]}
+        for name, text in cells.items():
             if name in row:
                 raise AgnzError(f"{name} is given twice")
             row[name] = [_number_or_text(text)]

@@ -54,9 +54,7 @@ Output = Annotated[
     typer.Option("--output", "-o", metavar="FILE", help="The file to write; its suffix sets the format."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
-Threads = Annotated[
-    int | None, typer.Option("--threads", min=1, metavar="N", help="Cores to use; all by default.")
-]
+Threads = Annotated[int | None, typer.Option("--threads", min=1, metavar="N", help="The most cores to use.")]
 
 
 def start_computing(threads: int | None) -> None:

@@ -12,7 +12,6 @@ from agnz.catalogue.formats import named_format
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, check_writable
 from agnz.core.flags import Quality
-from agnz.core.threads import ordered_map
 from agnz.models.base import Model
 from agnz.models.predictor import CHUNK_ROWS
 from agnz.models.registry import load
@@ -20,7 +19,7 @@ from agnz.pipeline import parts as partitioned
 from agnz.pipeline.job import Job, Mapper, Progress
 from agnz.pipeline.manifest import remove_drafts
 from agnz.pipeline.pdf_files import PdfLayout
-from agnz.pipeline.rows import open_rows
+from agnz.pipeline.rows import map_chunks, open_rows
 from agnz.pipeline.stream import ModelStream
 
 
@@ -99,7 +98,7 @@ def write_predictions(
             if path is not None:
                 check_writable(path, overwrite=overwrite)
         chunks = stream.rows.chunks(CHUNK_ROWS, stream.columns)
-        job, mapper = Job(stream.predictor, stream.meta, format, layout), cluster or ordered_map
+        job, mapper = Job(stream.predictor, stream.meta, format, layout), cluster or map_chunks
         return Outcome(
             job.write(chunks, output, pdf_path, mapper=mapper, overwrite=overwrite, progress=progress)
         )

@@ -12,11 +12,10 @@ from typing import Any
 from agnz.catalogue import open_catalogue
 from agnz.catalogue.formats import SUFFIXES
 from agnz.core.errors import AgnzError
-from agnz.core.threads import ordered_map
 from agnz.models.predictor import CHUNK_ROWS
 from agnz.pipeline.job import Job, Mapper, Progress, count_flags
 from agnz.pipeline.manifest import Manifest
-from agnz.pipeline.rows import Rows
+from agnz.pipeline.rows import Rows, map_chunks
 
 DEFAULT_PART_ROWS = 32 * CHUNK_ROWS
 MOST_PARTS = 100_000
@@ -90,7 +89,7 @@ def prepare_parts(
 
 def write_part(job: Job, rows: Rows, part: Part, progress: Progress | None = None) -> Counter[int]:
     chunks = rows.chunks(CHUNK_ROWS, job.predictor.columns, part.start, part.stop)
-    return job.write(chunks, part.output, part.pdf, mapper=ordered_map, overwrite=True, progress=progress)
+    return job.write(chunks, part.output, part.pdf, mapper=map_chunks, overwrite=True, progress=progress)
 
 
 def _write_part_remotely(job: Job, pickled_rows: bytes, part: Part) -> Counter[int]:

@@ -19,11 +19,11 @@ from agnz.core.columns import floats, make_table
 from agnz.core.errors import AgnzError
 from agnz.core.extras import require
 from agnz.core.files import PathLike, atomic_path
-from agnz.core.threads import ordered_map
 from agnz.models.prediction import Prediction
 from agnz.models.predictor import CHUNK_ROWS
 from agnz.pipeline import qp_files
 from agnz.pipeline.manifest import require_finished
+from agnz.pipeline.rows import map_chunks
 from agnz.redshift import QuantilePDF, RedshiftPDF
 from agnz.redshift.quantiles import LEVELS
 
@@ -146,7 +146,7 @@ class PdfFile:
 def read_pdf(path: PathLike) -> RedshiftPDF:
     """Every p(z) of a file that `--pdf` wrote, or of any qp "interp" ensemble, in the compact form."""
     file = PdfFile(path)
-    return RedshiftPDF.concatenate(list(ordered_map(file.decode, file.chunks(CHUNK_ROWS))))
+    return RedshiftPDF.concatenate(list(map_chunks(file.decode, file.chunks(CHUNK_ROWS))))
 
 
 def write_pdf(
@@ -155,5 +155,5 @@ def write_pdf(
     """Save a prediction's p(z) as `--pdf` does. `step` is the spacing of a qp file's grid."""
     layout = PdfLayout.choose(Path(path).suffix, prediction.meta["z_range"], step)
     with atomic_path(path, overwrite=overwrite) as draft, layout.writer(draft, prediction.meta) as write:
-        for chunk in ordered_map(layout.encode, prediction.chunks(CHUNK_ROWS)):
+        for chunk in map_chunks(layout.encode, prediction.chunks(CHUNK_ROWS)):
             write(chunk)

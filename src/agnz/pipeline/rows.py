@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from agnz.catalogue import Source, as_arrow, open_catalogue
+from agnz.core.threads import ordered_map
+
+# Each thread holds a chunk's p(z), so by default only as many work as fit well within 1 GB.
+map_chunks = partial(ordered_map, at_most=6)
 
 
 class TableRows:

@@ -11,7 +11,6 @@ import pyarrow as pa
 from agnz.core.columns import floats
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
-from agnz.core.threads import ordered_map
 from agnz.models.base import Model
 from agnz.models.prediction import Prediction
 from agnz.models.predictor import CHUNK_ROWS, RESULT_FORMAT, Predictor, kept_columns
@@ -19,7 +18,7 @@ from agnz.models.registry import load
 from agnz.photometry import SAMPLE_ROWS, ColumnMap
 from agnz.pipeline.manifest import require_finished
 from agnz.pipeline.pdf_files import PdfFile
-from agnz.pipeline.rows import Rows, TableRows, open_rows
+from agnz.pipeline.rows import Rows, TableRows, map_chunks, open_rows
 
 Result = TypeVar("Result")
 
@@ -78,7 +77,7 @@ class ModelStream(PredictionStream):
         return self.predictor.provenance()
 
     def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
-        return ordered_map(
+        return map_chunks(
             lambda chunk: work(self.predictor(chunk)), self.rows.chunks(CHUNK_ROWS, self.columns)
         )
 
@@ -119,7 +118,7 @@ class SavedStream(PredictionStream):
     def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         tables, file = self.rows.chunks(CHUNK_ROWS, self.columns), self._pdf_file
         if file is None:
-            return ordered_map(lambda table: work(Prediction(table, None, self.meta)), tables)
+            return map_chunks(lambda table: work(Prediction(table, None, self.meta)), tables)
 
         def join(pair: tuple[pa.Table, pa.Table]) -> Result:
             table, stored = pair
@@ -132,7 +131,7 @@ class SavedStream(PredictionStream):
                     )
             return work(Prediction(table, file.decode(stored), self.meta))
 
-        return ordered_map(join, zip(tables, file.chunks(CHUNK_ROWS), strict=True))
+        return map_chunks(join, zip(tables, file.chunks(CHUNK_ROWS), strict=True))
 
 
 class HeldStream(PredictionStream):
@@ -153,7 +152,7 @@ class HeldStream(PredictionStream):
         return self._prediction.meta
 
     def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
-        return ordered_map(work, self._prediction.chunks(CHUNK_ROWS))
+        return map_chunks(work, self._prediction.chunks(CHUNK_ROWS))
 
 
 def open_predictions(

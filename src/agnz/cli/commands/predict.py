@@ -25,7 +25,8 @@ def command(
         list[str],
         typer.Argument(
             metavar="INPUT...",
-            help="Catalogue files, a directory, or - for standard input. Or one source: w1=14.2+-0.03 w2=...",
+            help="Catalogue files, a directory, or - for standard input. Or one source: "
+            "w1=14.2+-0.03 w2=13.9+-0.04 'w3=>12.4' radio_flux_mjy=120",
         ),
     ],
     model: options.ModelName = None,
@@ -96,9 +97,13 @@ def command(
     with ExitStack() as stack:
         cluster = None
         if scheduler:
+            import logging
+
             from agnz.integrations.dask import cluster_map, connect
 
             client = stack.enter_context(connect(scheduler))
+            # Dask logs a traceback for a lost connection, which the error that follows explains.
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
             slots = sum(client.nthreads().values())
             say(f"The cluster has {slots:,} threads." if slots else "Waiting for the cluster's first worker.")
             cluster = cluster_map(client)
