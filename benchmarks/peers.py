@@ -113,7 +113,7 @@ def compare(
 
 
 def main() -> None:
-    cap, timed_rows = (600, 5000) if is_quick(__doc__) else (TRAINING_ROWS, 40_000)
+    cap, timed_rows = (600, 5000) if is_quick(__doc__) else (TRAINING_ROWS, 20_000)
     header = [
         "Method",
         "Scatter",

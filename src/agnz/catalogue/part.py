@@ -10,6 +10,8 @@ import pyarrow as pa
 from agnz.catalogue.editing import empty_table, row_range
 
 META_KEY = "agnz"
+# Pieces that are read at once. Each holds megabytes, so memory would otherwise grow with the cores.
+READING_THREADS = 6
 Meta = dict[str, Any]
 
 

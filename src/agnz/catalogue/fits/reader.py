@@ -18,7 +18,7 @@ from agnz.catalogue.editing import distinct_names, notes_on_repeats
 from agnz.catalogue.fits.header import META_KEYWORD, Extension, astropy_lines, column_storage, find_table
 from agnz.catalogue.fits.storage import Storage
 from agnz.catalogue.formats import is_compressed, open_bytes
-from agnz.catalogue.part import Part, TypedPart, parse_meta
+from agnz.catalogue.part import READING_THREADS, Part, TypedPart, parse_meta
 from agnz.catalogue.whole_files import WholePart, read_content
 from agnz.core.columns import make_field
 from agnz.core.threads import ordered_map
@@ -86,7 +86,7 @@ class FitsPart(TypedPart):
         windows = self._windows(start)
         if (self._length - start) * self._row.itemsize <= _WINDOW_BYTES:
             return map(decode, windows)
-        return ordered_map(decode, windows)
+        return ordered_map(decode, windows, at_most=READING_THREADS)
 
     def _windows(self, start: int) -> Iterator[np.ndarray]:
         """Each window is mapped alone and unmapped when done with, so resident memory stays small."""

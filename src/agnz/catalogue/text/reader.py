@@ -5,6 +5,7 @@ A modest file is kept from that pass; a large one is read again.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from agnz.catalogue.editing import empty_table, row_range
-from agnz.catalogue.part import Part
+from agnz.catalogue.part import READING_THREADS, Part
 from agnz.catalogue.text.blocks import Block, Parser, read_blocks
 from agnz.catalogue.text.cells import Seen, infer
 from agnz.catalogue.text.layout import Layout
@@ -20,6 +21,7 @@ from agnz.core.threads import ordered_map
 
 KEPT_BYTES = 192 << 20
 Kinds = dict[str, Seen]
+_in_parallel = partial(ordered_map, at_most=READING_THREADS)
 
 
 class TextPart(Part):
@@ -74,7 +76,9 @@ class TextPart(Part):
         seen = {
             field.name: self._seen[field.name] | Seen.TEXT * (field.type == pa.string()) for field in schema
         }
-        tables = ordered_map(lambda block: self._typed(block, seen)[1], islice(self._blocks(), skipped, None))
+        tables = _in_parallel(
+            lambda block: self._typed(block, seen)[1], islice(self._blocks(), skipped, None)
+        )
         return row_range(tables, start - sum(self._block_rows[:skipped]))
 
     def _survey(self, columns: Sequence[str]) -> None:
@@ -84,7 +88,7 @@ class TextPart(Part):
         if (block := next(blocks, None)) is not None:
             first = self._typed(block, seen)
             for kinds, table in chain(
-                [first], ordered_map(lambda block: self._typed(block, first[0]), blocks)
+                [first], _in_parallel(lambda block: self._typed(block, first[0]), blocks)
             ):
                 seen = {name: seen[name] | kinds[name] for name in columns}
                 self._block_rows.append(len(table))
