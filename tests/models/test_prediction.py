@@ -128,6 +128,14 @@ def test_the_input_is_untouched_even_when_the_result_is_edited(convert):
     np.testing.assert_array_equal(sources["w1mpro"], before["w1mpro"])
 
 
+def test_a_column_added_to_the_table_is_saved(tmp_path):
+    result = agnz.load(MODEL).predict(wise_sources(20))
+    result.table["mine"] = np.arange(20)
+    result.write(tmp_path / "out.parquet")
+    saved = open_catalogue(tmp_path / "out.parquet").read()
+    assert_same(saved, result.arrow.append_column("mine", pa.array(range(20))))
+
+
 def test_rows_are_picked_with_their_distributions():
     result = agnz.load(MODEL).predict(wise_sources(30))
     for rows in (

@@ -26,7 +26,7 @@ class Prediction:
 
     Attributes:
         arrow: the kept columns of the input, then the results.
-        table: the same as an Astropy table. It is a copy: editing it changes nothing that `write` saves.
+        table: the same as an Astropy table. Edits to it are saved by `write`, and not seen in `arrow`.
         pdf: each row's p(z); None for a model without one.
         origin: what computed the rows, or the record that a saved result holds of it.
         other_pdfs: further estimates by their columns' suffix, such as "_w2" for glowacki2017.
@@ -71,7 +71,8 @@ class Prediction:
 
     def write(self, path: PathLike, *, overwrite: bool = False, format: str | None = None) -> None:
         """Save the results and `meta`; the suffix sets the format. `agnz.pipeline.write_pdf` saves p(z)."""
-        write_table(self.arrow, path, overwrite=overwrite, meta=self.meta, format=format)
+        rows = vars(self).get("table", self.arrow)  # present once the caller has asked for it
+        write_table(rows, path, overwrite=overwrite, meta=self.meta, format=format)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Prediction"]) -> "Prediction":
