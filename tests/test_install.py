@@ -31,13 +31,13 @@ def run(*command, **options):
     return done
 
 
-def predict(site, folder, output):
+def predict(site, folder, output, model="radio"):
     """Run the installed command. -S skips the .pth file through which the checkout is importable."""
     libraries = dict.fromkeys(sysconfig.get_path(kind) for kind in ("purelib", "platlib"))
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     env |= {"PYTHONPATH": os.pathsep.join([str(site), *libraries])}
     env |= {"HOME": str(folder), "XDG_CACHE_HOME": str(folder / "cache")}
-    arguments = ["predict", "in.csv", "--model", "radio", "-o", output]
+    arguments = ["predict", "in.csv", "--model", model, "-o", output]
     return run(sys.executable, "-S", site / "bin/agnz", *arguments, cwd=folder, env=env).stderr
 
 
@@ -84,5 +84,5 @@ def test_a_read_only_install_from_git_runs(tmp_path):
     run(*PIP, "--target", tmp_path / "site", f"git+{ROOT.as_uri()}")
     make_read_only(tmp_path / "site")
     write_table(wise_sources(10), tmp_path / "in.csv")
-    predict(tmp_path / "site", tmp_path, "out.fits")
+    predict(tmp_path / "site", tmp_path, "out.fits", "glowacki2017")
     assert read(tmp_path / "out.fits").to_pandas().z_median.between(0, 5).sum() == 9

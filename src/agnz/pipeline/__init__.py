@@ -1,6 +1,6 @@
 """Catalogues of any size, chunk by chunk: from files to predictions, and from predictions to files."""
 
-from agnz.pipeline.files import Outcome, predict_file, write_predictions
+from agnz.pipeline.files import Outcome, predict_file
 from agnz.pipeline.pdf_files import read_pdf, write_pdf
 from agnz.pipeline.stream import ModelStream, PredictionStream, open_predictions
 
@@ -12,5 +12,4 @@ __all__ = [
     "predict_file",
     "read_pdf",
     "write_pdf",
-    "write_predictions",
 ]

@@ -56,58 +56,74 @@ def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike
         taken[target] = "another output"
 
 
-def _names_directory(path: PathLike) -> bool:
-    return os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
+@dataclass(frozen=True)
+class Destination:
+    """Where results go, and in what form. The fields are the options of `predict_file`."""
+
+    output: PathLike
+    pdf: PathLike | None
+    pdf_step: float | None
+    format: str | None
+    overwrite: bool
+    resume: bool
+    part_rows: int | None
+
+    def __post_init__(self) -> None:
+        if self.resume and self.overwrite:
+            raise AgnzError(
+                "--resume keeps the finished parts and --overwrite discards them; give one of the two"
+            )
+        if self.in_parts and self.output == "-":
+            raise AgnzError("a run in parts writes a directory, not standard output")
+        if self.pdf_step is not None and self.pdf is None:
+            raise AgnzError("--pdf-step needs --pdf")
+
+    @property
+    def in_parts(self) -> bool:
+        is_directory = os.fspath(self.output).endswith(("/", os.sep)) or Path(self.output).is_dir()
+        return self.resume or self.part_rows is not None or is_directory
+
+    @property
+    def pdf_path(self) -> Path | None:
+        return None if self.pdf is None else Path(self.pdf)
+
+    def job_for(self, stream: ModelStream) -> Job:
+        """The job that writes here. Whatever can be refused is refused now, before any long work."""
+        check_distinct(stream.rows.paths, [self.output, self.pdf])
+        format, layout = self.format, None
+        if self.in_parts:
+            format = format or named_format(Path(self.output)) or "parquet"
+        else:
+            for path in (self.output, self.pdf):
+                if path is not None and path != "-":
+                    check_writable(path, overwrite=self.overwrite)
+        if self.pdf_path:
+            suffix = self.pdf_path.suffix or (".parquet" if self.in_parts else "")
+            layout = PdfLayout.choose(suffix, stream.predictor.model.z_range, self.pdf_step)
+        return Job(stream.predictor, stream.meta, output_format(self.output, format), layout)
 
 
 def write_predictions(
     stream: ModelStream,
-    output: PathLike,
+    to: Destination,
     *,
-    pdf: PathLike | None = None,
-    pdf_step: float | None = None,
-    format: str | None = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    part_rows: int | None = None,
     cluster: Mapper | None = None,
     progress: Progress | None = None,
     skipped: Progress | None = None,
 ) -> Outcome:
     """Run a stream to its end. `progress` hears of rows done, and `skipped` of those found done."""
-    in_parts = resume or part_rows is not None or _names_directory(output)
-    if resume and overwrite:
-        raise AgnzError(
-            "--resume keeps the finished parts and --overwrite discards them; give one of the two"
-        )
-    if in_parts and output == "-":
-        raise AgnzError("a run in parts writes a directory, not standard output")
-    if pdf_step is not None and pdf is None:
-        raise AgnzError("--pdf-step needs --pdf")
-    check_distinct(stream.rows.paths, [output, pdf])
-    if in_parts:
-        format = format or named_format(Path(output)) or "parquet"
-    layout = pdf_path = None
-    if pdf is not None:
-        pdf_path = Path(pdf)
-        suffix = pdf_path.suffix or (".parquet" if in_parts else "")
-        layout = PdfLayout.choose(suffix, stream.predictor.model.z_range, pdf_step)
-    format = output_format(output, format)
-    if not in_parts:
-        for path in (None if output == "-" else output, pdf):
-            if path is not None:
-                check_writable(path, overwrite=overwrite)
-        chunks = stream.rows.chunks(CHUNK_ROWS, stream.columns)
-        job, mapper = Job(stream.predictor, stream.meta, format, layout), cluster or map_chunks
+    job, rows = to.job_for(stream), stream.rows
+    if not to.in_parts:
+        chunks, mapper = rows.chunks(CHUNK_ROWS, stream.columns), cluster or map_chunks
         return Outcome(
-            job.write(chunks, output, pdf_path, mapper=mapper, overwrite=overwrite, progress=progress)
+            job.write(
+                chunks, to.output, to.pdf_path, mapper=mapper, overwrite=to.overwrite, progress=progress
+            )
         )
 
-    job = Job(stream.predictor, stream.meta, format, layout)
-    size = partitioned.DEFAULT_PART_ROWS if part_rows is None else part_rows
-    parts = partitioned.prepare_parts(
-        job, stream.rows, stream.n_rows, Path(output), pdf_path, size, overwrite=overwrite
-    )
+    size = partitioned.DEFAULT_PART_ROWS if to.part_rows is None else to.part_rows
+    folders = Path(to.output), to.pdf_path
+    parts = partitioned.prepare_parts(job, rows, stream.n_rows, *folders, size, overwrite=to.overwrite)
     masks: Counter[int] = Counter()
     pending = []
     for part in parts:
@@ -119,12 +135,12 @@ def write_predictions(
     if skipped and resumed_rows:
         skipped(resumed_rows)
     if cluster:
-        masks += partitioned.write_parts_on(cluster, job, stream.rows, pending, progress)
+        masks += partitioned.write_parts_on(cluster, job, rows, pending, progress)
     else:
         for part in pending:
-            masks += partitioned.write_part(job, stream.rows, part, progress)
+            masks += partitioned.write_part(job, rows, part, progress)
     # A worker that died leaves a draft of the part that another then wrote.
-    for folder in filter(None, (Path(output), pdf_path)):
+    for folder in filter(None, folders):
         remove_drafts(folder)
     return Outcome(masks, resumed_rows)
 
@@ -151,15 +167,6 @@ def predict_file(
     `agnz.integrations.dask.cluster_map`. `progress` is called with each count of rows done. Other options
     are those of `Model.predict`.
     """
-    return write_predictions(
-        ModelStream(open_rows(source, absolute=cluster is not None), load(model), **options),
-        output,
-        pdf=pdf,
-        pdf_step=pdf_step,
-        format=format,
-        overwrite=overwrite,
-        resume=resume,
-        part_rows=part_rows,
-        cluster=cluster,
-        progress=progress,
-    )
+    destination = Destination(output, pdf, pdf_step, format, overwrite, resume, part_rows)
+    stream = ModelStream(open_rows(source, absolute=cluster is not None), load(model), **options)
+    return write_predictions(stream, destination, cluster=cluster, progress=progress)

@@ -8,7 +8,8 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,6 +39,18 @@ def _qp_meta(grid: Floats) -> dict[str, Any]:
 
 @contextmanager
 def write_hdf5(path: Path, grid: Floats, meta: dict[str, Any]) -> Iterator[Write]:
+    """All on a thread of its own: h5py swallows a Ctrl-C that lands in one of its callbacks."""
+    stack = ExitStack()
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            write = thread.submit(stack.enter_context, _hdf5_writer(path, grid, meta)).result()
+            yield lambda chunk: thread.submit(write, chunk).result()
+        finally:
+            thread.submit(stack.close).result()
+
+
+@contextmanager
+def _hdf5_writer(path: Path, grid: Floats, meta: dict[str, Any]) -> Iterator[Write]:
     h5py = require("h5py", "qp")
 
     def write(chunk: pa.Table) -> None:

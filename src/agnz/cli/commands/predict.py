@@ -71,8 +71,8 @@ def command(
     edges = options.parse_numbers(z_edges, "--z-edges")
     options.start_computing(threads)
 
-    from agnz.pipeline import ModelStream, write_predictions
-    from agnz.pipeline.files import check_distinct
+    from agnz.pipeline import ModelStream
+    from agnz.pipeline.files import Destination, check_distinct, write_predictions
     from agnz.pipeline.rows import open_rows
 
     named = [model, largess, redshift_prior, reading.get("mapping_file")]
@@ -94,6 +94,8 @@ def command(
         show_answer(next(iter(stream)))
         return
 
+    destination = Destination(output, pdf, pdf_step, format, overwrite, resume, part_rows)
+    destination.job_for(stream)  # refuses a bad output before a text file is read through to count its rows
     with ExitStack() as stack:
         cluster = None
         if scheduler:
@@ -109,17 +111,7 @@ def command(
             cluster = cluster_map(client)
         advance = stack.enter_context(progress("Predicting", stream.n_rows))
         outcome = write_predictions(
-            stream,
-            output,
-            pdf=pdf,
-            pdf_step=pdf_step,
-            format=format,
-            overwrite=overwrite,
-            resume=resume,
-            part_rows=part_rows,
-            cluster=cluster,
-            progress=advance,
-            skipped=advance.skip,
+            stream, destination, cluster=cluster, progress=advance, skipped=advance.skip
         )
     for note in rows.notes:
         warn(note)
