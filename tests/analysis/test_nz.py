@@ -131,7 +131,7 @@ def test_hierarchical_intervals_cover_a_known_population():
         posterior /= posterior.sum(axis=1, keepdims=True)
         stacked = posterior.mean(axis=0)
         draws = hierarchical.infer_fractions(
-            posterior, np.tile(prior, (400, 1)), np.ones(400), edges, stacked, 400
+            posterior, np.tile(prior, (400, 1)), np.ones(400), edges, stacked, prior, 400
         )
         lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
         inside.append((lower < truth) & (truth < upper))
@@ -139,6 +139,10 @@ def test_hierarchical_intervals_cover_a_known_population():
         assert np.quantile(draws @ centres, 0.025) > prior @ centres, "too wide to rule out the prior"
     assert np.mean(inside) >= 0.93
     assert np.mean(errors, axis=0)[0] < 0.6 * np.mean(errors, axis=0)[1]
+
+
+def test_one_source_says_little_of_its_population():
+    assert nz(radio_sources()[:1], "radio", include="extrapolated").hierarchical_ranges.error.max() > 0.1
 
 
 def test_coarse_bins_only_sum_the_fine_ones():

@@ -57,11 +57,11 @@ class _OneClass:
         self._undecided = self._chosen = self._found = 0
 
     def add(self, probability: Floats, chosen: Bools, member: Bools, undecided: Bools) -> None:
-        self._undecided += np.count_nonzero(undecided)
+        self._undecided += int(undecided.sum())
         if undecided.any():
-            probability, chosen, member = (values[~undecided] for values in (probability, chosen, member))
-        self._chosen += np.count_nonzero(chosen)
-        self._found += np.count_nonzero(chosen & member)
+            probability, chosen, member = probability[~undecided], chosen[~undecided], member[~undecided]
+        self._chosen += int(chosen.sum())
+        self._found += int((chosen & member).sum())
         self._members.add(probability[member])
         self._others.add(probability[~member])
         self._brier.add((probability - member) ** 2)
@@ -75,7 +75,7 @@ class _OneClass:
         filled = np.where(count > 0, count, np.nan)
         return ClassScores(
             members=self._members.count,
-            undecided=int(self._undecided),
+            undecided=self._undecided,
             completeness=share(self._found, self._members.count),
             purity=share(self._found, self._chosen) if fair else UNKNOWN,
             auc=area_under_roc(members, others),

@@ -18,7 +18,7 @@ def redshift_range(bounds: Sequence[float | None] | None, option: str) -> tuple[
     """(lower, upper), where None or infinity leaves an end open."""
     if bounds is None:
         return None
-    if np.shape(bounds) != (2,):
+    if np.array(bounds, dtype=object).shape != (2,):
         raise AgnzError(f"{option} takes two redshifts, such as 2.2,3.5 or 2,inf")
     lower, upper = (
         end if given is None else given for given, end in zip(bounds, (-np.inf, np.inf), strict=True)

@@ -77,9 +77,9 @@ class Evaluator:
     def measure(self, block: Block) -> _Scored:
         known = self._truth.read(block)
         testable = self._run.z_range and np.isfinite(known.z).any()
-        redshifts = score_redshifts(block, known.z) if testable else (np.zeros(len(block), dtype=bool), {})
+        rows, scores = score_redshifts(block, known.z) if testable else (np.zeros(len(block), dtype=bool), {})
         groups = {name: split(block, known) for name, split in self._groupings.items()}
-        return _Scored(known, block.answered, block.probabilities, block.best_class, *redshifts, groups)
+        return _Scored(known, block.answered, block.probabilities, block.best_class, rows, scores, groups)
 
     def add(self, scored: _Scored) -> None:
         self._all.add(scored, np.ones_like(scored.answered))

@@ -58,6 +58,7 @@ def infer_fractions(
     weights: Floats,
     edges: Floats,
     stacked: Floats,
+    prior: Floats,
     count: float,
     scales: Sequence[tuple[float, float]] = FREE,
 ) -> Floats:
@@ -89,8 +90,10 @@ def infer_fractions(
     )
     # The sample gives the correction, and all the rows give what is corrected.
     reweighted *= (stacked + _FLOOR) / (weights @ probabilities)
-    # The rows are only a sample of their population.
-    draws = rng.gamma(count * reweighted / reweighted.sum(axis=1, keepdims=True)) + 1e-300
+    # The rows are only a sample of their population, which the prior describes with the weight of one row.
+    draws = (
+        rng.gamma(count * reweighted / reweighted.sum(axis=1, keepdims=True) + np.maximum(prior, 0)) + 1e-300
+    )
     return draws / draws.sum(axis=1, keepdims=True)
 
 

@@ -20,6 +20,7 @@ from agnz.core.columns import make_table
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.redshift import RedshiftPDF
+from agnz.redshift.base import for_kernel
 
 HI_MHZ = 1420.405751768
 LIGHT_KMS = 299_792.458
@@ -45,7 +46,7 @@ def _stretch(velocity: float) -> float:
 
 def line_position(pdf: RedshiftPDF, z_line: ArrayLike, *, velocity: float = ASSOCIATED_KMS) -> LinePosition:
     """From p(z) alone, for one redshift or one for each row. A missing or negative one gives NaN."""
-    z = np.ma.filled(np.ma.asarray(z_line, dtype=float), np.nan)
+    z = for_kernel(z_line)
     z, stretch = np.where(z >= 0, z, np.nan), _stretch(velocity)
     in_front, not_behind = pdf.cdf_at((1 + z) / stretch - 1), pdf.cdf_at((1 + z) * stretch - 1)
     return LinePosition(1 - not_behind, np.maximum(not_behind - in_front, 0), in_front)
@@ -151,7 +152,7 @@ def absorption(
             "redshift_path": (path, None, "Expected redshift path in the band, in front of the source"),
             "p_in_band": (in_band, None, "Probability that the source's own redshift is in the band"),
         }
-        behind = np.empty(0)
+        behind: Floats = np.empty(0)
         if line is not None:
             position = line_position(
                 pdf, block.floats(line_column) if line_column else line, velocity=velocity

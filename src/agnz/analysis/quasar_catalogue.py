@@ -21,7 +21,7 @@ def check_quasar_model(run: Run) -> None:
 
 def catalogue_columns(block: Block, rows: Ints) -> dict[str, Column]:
     pdf, quasar = block.require_pdf()[rows], block.floats("p_qso")[rows]
-    columns = {
+    columns: dict[str, tuple[np.ndarray, str]] = {
         "pqso": (quasar, "Probability of being a quasar"),
         "pstar": (block.floats("p_star")[rows], "Probability of being a star"),
     }

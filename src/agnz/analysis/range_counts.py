@@ -42,7 +42,7 @@ class RangeCounter:
         wanted = (_PAPER_CUTS if self._flux else ()) if cuts is None else cuts
         self._cuts = [None, *increasing(wanted, "--flux-cuts", least=0).tolist()]
         # Where p(z) assumes one class, the weights have already picked that class out.
-        self._classes = () if run.redshift_class else run.classes
+        self._classes = () if run.redshift_class or len(run.classes) == 1 else run.classes
         # For each cut and for all, then each class: the sum in each range, then the weight left out.
         self.sums = np.zeros((len(self._cuts), 1 + len(self._classes), len(self.edges)))
 

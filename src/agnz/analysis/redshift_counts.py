@@ -161,7 +161,7 @@ class RedshiftCounter:
         )
 
     def _draws(self, count: float, notes: list[str]) -> Floats | None:
-        if self._baseline is None:
+        if self._baseline is None or self._prior is None:
             notes.append(
                 f"There is no hierarchical estimate: the p(z) of {self._run.name} is no known posterior."
             )
@@ -176,7 +176,9 @@ class RedshiftCounter:
         baseline = self._baseline.probabilities(photometry, len(weights))
         stacked, scales = self._stack / self._weight, FREE if self._baseline.bands else CAUTIOUS
         with threadpool_limits(1, "blas"):
-            return infer_fractions(probabilities, baseline, weights, self._fine, stacked, count, scales)
+            return infer_fractions(
+                probabilities, baseline, weights, self._fine, stacked, self._prior, count, scales
+            )
 
 
 def nz(

@@ -32,7 +32,7 @@ def score_redshifts(block: Block, z: Floats) -> tuple[Bools, dict[str, np.ndarra
     z = z[rows]
     z_median = block.z_median[rows] if pdf is None or block.has("z_median") else pdf.quantile([0.5])[:, 0]
     miss = z_median - z
-    scores = {
+    scores: dict[str, np.ndarray] = {
         "offset": miss / (1 + z),
         "outlier_rate": np.abs(miss) > OUTLIER * (1 + z),
         "within_0p1": np.abs(miss) < 0.1,

@@ -1,5 +1,6 @@
 """Kolmogorov-Smirnov comparison of an estimated N(z) with a sample of known redshifts."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from agnz.core.arrays import Floats
 from agnz.core.columns import floats
 from agnz.core.errors import AgnzError
 from agnz.models.labels import Z_COLUMNS, is_redshift
+from agnz.redshift.base import for_kernel
 
 
 class KsTest(NamedTuple):
@@ -23,7 +25,7 @@ def read_reference(reference: Any, column: str | None, z_max: float | None) -> F
     """The positive redshifts of an array, a table or a file."""
     is_array = isinstance(reference, list | tuple) or getattr(reference, "ndim", None) == 1
     if is_array and not getattr(getattr(reference, "dtype", None), "names", None):
-        z = np.ma.filled(np.ma.asarray(reference, dtype=float), np.nan)
+        z = for_kernel(reference)
     else:
         table = as_arrow(reference)
         name = find_column(table.schema, *([column] if column else [*Z_COLUMNS, "z"]))
@@ -44,7 +46,7 @@ def compare_with_reference(
     reference: Floats,
     medians: Sorted,
     edges: Floats,
-    curves: dict[str, Floats],
+    curves: Mapping[str, Floats],
     count: float,
     z_max: float | None,
 ) -> dict[str, KsTest]:

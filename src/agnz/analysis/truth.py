@@ -48,7 +48,8 @@ class Truth:
         return bool(self.z_column or self.class_column)
 
     def read(self, block: Block) -> Known:
-        labels, index = [""], np.zeros(len(block), dtype=np.int32)
+        labels = [""]
+        index: Ints = np.zeros(len(block), dtype=np.int32)
         if self.class_column:
             texts, index = distinct_texts(block.table[self.class_column])
             labels = [label_of(text) for text in texts]

@@ -12,6 +12,7 @@ import typer
 from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
 from agnz.cli.option_groups import Command, option_group
+from agnz.cli.options import option
 from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.errors import AgnzError
 from agnz.core.files import atomic_path, check_writable
@@ -20,10 +21,6 @@ if TYPE_CHECKING:
     from agnz.analysis.run import Run
     from agnz.analysis.summary import Summary
     from agnz.models.base import Model
-
-
-def option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
 
 
 def output_option(text: str) -> Any:

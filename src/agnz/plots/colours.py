@@ -13,7 +13,15 @@ from agnz.core.errors import AgnzError
 from agnz.models.base import Model
 from agnz.models.registry import load
 from agnz.photometry import Photometry
-from agnz.plots.quantities import draw, has_limit, label_of, observed_like, read_photometry, values_of
+from agnz.plots.quantities import (
+    draw,
+    has_limit,
+    is_detectable,
+    label_of,
+    observed_like,
+    read_photometry,
+    values_of,
+)
 from agnz.plots.style import BLUE, GREY, INK, class_label, colour, legend, prepare
 
 _WISE_PLANE = ("w2-w3", "w1-w2")
@@ -27,7 +35,12 @@ def _enclose(ax: Axes, x: Floats, y: Floats, limits: Limits, *, shade: str, labe
     counts, x_edges, y_edges = np.histogram2d(x[usable], y[usable], 90, limits)
     if counts.sum() < 20:
         return
-    density = gaussian_filter(counts, 1.5)
+    # Fewer and more scattered points need more smoothing, in the manner of Scott's rule.
+    spreads = [
+        np.ptp(np.quantile(values[usable], [0.3, 0.7])) / (edges[1] - edges[0])
+        for values, edges in ((x, x_edges), (y, y_edges))
+    ]
+    density = gaussian_filter(counts, np.clip(0.7 * np.array(spreads) * counts.sum() ** (-1 / 6), 1.5, 4))
     descending = np.sort(density, axis=None)[::-1]
     enclosed = np.cumsum(descending) / usable.sum()
     centres = [(edges[1:] + edges[:-1]) / 2 for edges in (x_edges, y_edges)]
@@ -150,7 +163,9 @@ def quasar_locus(
         draws = draw(model, 100_000, class_fractions=dict.fromkeys(model.classes, 1 / len(model.classes)))
     except AgnzError:
         draws = draw(model, 100_000)
-    x, y = (values_of(quantity, draws.photometry) for quantity in (across, up))
+    # The colours of sources too faint to detect are not constrained by any data.
+    is_seen = is_detectable((across, up), draws.photometry, model)
+    x, y = (np.where(is_seen, values_of(quantity, draws.photometry), np.nan) for quantity in (across, up))
     quasars = (draws.class_index == model.classes.index("qso")) & np.isfinite(x + y)
     steps = np.round(draws.z[quasars] * 10).astype(int)
     filled = np.flatnonzero(np.bincount(steps) >= 30)
@@ -163,7 +178,9 @@ def quasar_locus(
     if table is not None:
         _scatter_sources(ax, read_photometry(model, table, **reading), (across, up))
     ax.plot(*track, color=INK, linewidth=0.8, zorder=4)
-    points = ax.scatter(*track, c=filled / 10, s=22, cmap="viridis", edgecolors=INK, linewidths=0.4, zorder=5)
+    points = ax.scatter(
+        track[0], track[1], c=filled / 10, s=22, cmap="viridis", edgecolors=INK, linewidths=0.4, zorder=5
+    )
     ax.figure.colorbar(points, ax=ax, label="Quasar redshift")
     ax.set(xlim=limits[0], ylim=limits[1])
     legend(ax, loc="upper left")

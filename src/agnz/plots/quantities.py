@@ -40,7 +40,16 @@ def values_of(quantity: str, photometry: Photometry) -> Floats:
 
 def has_limit(quantities: tuple[str, ...], photometry: Photometry) -> np.ndarray:
     places = [photometry.index(band) for quantity in quantities for band in _bands(quantity)]
-    return photometry.is_limit[places].any(axis=0)
+    return np.logical_or.reduce(photometry.is_limit[places])
+
+
+def is_detectable(quantities: tuple[str, ...], photometry: Photometry, model: Model) -> np.ndarray:
+    """Whether every band in the quantities is over three times its survey's typical noise."""
+    noise = {band.name: band.noise for band in model.request.bands}
+    bands = [band for quantity in quantities for band in _bands(quantity)]
+    return np.logical_and.reduce(
+        [photometry.flux[photometry.index(band)] > 3 * noise[band] for band in bands]
+    )
 
 
 def label_of(quantity: str) -> str:

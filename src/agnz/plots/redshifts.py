@@ -12,12 +12,13 @@ from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
 from agnz.models.labels import is_redshift
 from agnz.plots.style import BLUE, GREY, INK, ORANGE, RED, class_label, colour, legend, prepare
+from agnz.redshift.base import for_kernel
 
 _CROWD = 3000
 
 
 def _pairs(z: ArrayLike, other: ArrayLike) -> tuple[Floats, Floats, np.ndarray]:
-    first, second = (np.ma.filled(np.ma.asarray(values, dtype=float), np.nan) for values in (z, other))
+    first, second = for_kernel(z), for_kernel(other)
     usable = is_redshift(first) & np.isfinite(second)
     if not usable.any():
         raise AgnzError("no row has both a known redshift and a value to draw against it")
@@ -47,7 +48,8 @@ def magnitude_redshift(
         ax.scatter(z[rows], magnitude[rows], s=4, color=shade, alpha=fade, linewidths=0, rasterized=True)
         if len(np.unique(z[rows])) >= 10:
             a, b, c = np.polyfit(np.log10(z[rows]), magnitude[rows], 2)
-            x = np.linspace(*np.log10(np.quantile(z[rows], [0.002, 0.998])), 100)
+            lowest, highest = np.log10(np.quantile(z[rows], [0.002, 0.998]))
+            x = np.linspace(lowest, highest, 100)
             ax.plot(10**x, a * x**2 + b * x + c, color="white", linewidth=3.2)
             label = f"{class_label(name) or 'no class'}: ${a:.2f}x^2{b:+.2f}x{c:+.2f}$"
             ax.plot(10**x, a * x**2 + b * x + c, color=shade, linewidth=1.8, label=label)
@@ -83,7 +85,7 @@ def nz(result: RedshiftDistribution, *, truth: ArrayLike | None = None, ax: Axes
     edges, widths = result.edges, np.diff(result.edges)
     ax = prepare(ax, "Redshift", "Share of sources per unit redshift")
     shown = [result.stacked]
-    if (known := result.reference if truth is None else np.asarray(truth, dtype=float)) is not None:
+    if (known := result.reference if truth is None else for_kernel(truth)) is not None:
         known = known[is_redshift(known)]
         shown.append(np.histogram(known, edges)[0] / max(len(known), 1))
         ax.stairs(
@@ -94,8 +96,9 @@ def nz(result: RedshiftDistribution, *, truth: ArrayLike | None = None, ax: Axes
             label="Reference" if truth is None else "True",
         )
     if fit := result.hierarchical:
-        band = {"baseline": fit.lo68 / widths, "fill": True, "alpha": 0.25, "linewidth": 0}
-        ax.stairs(fit.hi68 / widths, edges, color=BLUE, **band)
+        ax.stairs(
+            fit.hi68 / widths, edges, baseline=fit.lo68 / widths, fill=True, color=BLUE, alpha=0.25, lw=0
+        )
         ax.stairs(fit.mean / widths, edges, color=BLUE, linewidth=1.8, label="Hierarchical, 68%")
         shown.append(fit.mean)
     ax.stairs(result.stacked / widths, edges, color=RED, linewidth=1.4, label="Stacked $p(z)$")

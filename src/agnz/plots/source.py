@@ -73,7 +73,8 @@ def pz(pdf: Any, row: int = 0, *, z_true: float | None = None, ax: Axes | None =
             inside, one.density(inside)[0], color=shade, linewidth=0, label=label, zorder=-int(name)
         )
     ax.plot(z, one.density(z)[0], color=INK, linewidth=1.8, label=f"Median {one.quantile(0.5)[0]:.2f}")
-    if isinstance(one, MixturePDF) and len(one.class_names) > 1:
+    # Stars have no redshift, so they have no part in p(z).
+    if isinstance(one, MixturePDF) and len(set(one.class_names) - {"star"}) > 1:
         for position, name in enumerate(one.class_names):
             if (share := one.class_share(name)[0]) >= 0.005:
                 part = share * one.for_class(name).density(z)[0]

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from agnz.cli import analysis, options
-from agnz.cli.analysis import option
+from agnz.cli.options import option
 from agnz.core.errors import AgnzError
 
 

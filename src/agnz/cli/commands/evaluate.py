@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from agnz.cli import analysis, options
-from agnz.cli.analysis import option
+from agnz.cli.options import option
 from agnz.core.errors import AgnzError
 
 
@@ -40,7 +40,11 @@ def command(
 
     from agnz.analysis import Comparison, Evaluation, compare, evaluate
 
-    wanted = {"z_column": z_column, "class_column": class_column, "by": _parse_groupings(by or [])}
+    wanted: dict[str, Any] = {
+        "z_column": z_column,
+        "class_column": class_column,
+        "by": _parse_groupings(by or []),
+    }
     result: Evaluation | Comparison
     if len(source.model_names) > 1:
         models = dict(zip(source.model_names, source.models(), strict=True))

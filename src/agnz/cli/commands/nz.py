@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from agnz.cli import analysis, options
-from agnz.cli.analysis import option
+from agnz.cli.options import option
 
 
 @analysis.analysis_command

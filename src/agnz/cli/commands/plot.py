@@ -3,8 +3,8 @@
 from typing import Annotated, Any
 
 from agnz.cli import analysis, options
-from agnz.cli.analysis import option
 from agnz.cli.console import say
+from agnz.cli.options import option
 from agnz.core.errors import AgnzError
 
 
@@ -47,9 +47,14 @@ def command(
     """Draw each source's p(z) and colours, or one figure of the whole sample."""
     from agnz.plots.files import SOURCE_KINDS, plot_sample, plot_sources
 
-    common = {"output": output, "kind": kind.lower(), "z_column": z_column, "overwrite": overwrite}
+    common: dict[str, Any] = {
+        "output": output,
+        "kind": kind.lower(),
+        "z_column": z_column,
+        "overwrite": overwrite,
+    }
     if kind.lower() in SOURCE_KINDS:
-        wanted = {"rows": _parse_rows(rows), "format": format.lower(), "id_column": id_column}
+        wanted: dict[str, Any] = {"rows": _parse_rows(rows), "format": format.lower(), "id_column": id_column}
         written = plot_sources(**source.arguments(reading), **common, **wanted)
         say(f"Wrote {len(written):,} figure{'s' * (len(written) != 1)} to {output}.")
         return

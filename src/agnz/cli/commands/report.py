@@ -11,7 +11,7 @@ from agnz.core.errors import AgnzError
 def command(
     source: analysis.Input,
     output: Annotated[str, analysis.output_option("The page to write.")] = "report.html",
-    title: Annotated[str | None, analysis.option("--title", "TEXT", "The page's heading.")] = None,
+    title: Annotated[str | None, options.option("--title", "TEXT", "The page's heading.")] = None,
     id_column: analysis.IdColumn = None,
     z_column: analysis.ZColumn = None,
     class_column: analysis.ClassColumn = None,

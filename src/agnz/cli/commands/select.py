@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from agnz.cli import analysis, options
-from agnz.cli.analysis import option
 from agnz.cli.console import say, warn
+from agnz.cli.options import option
 from agnz.core.errors import AgnzError
 
 

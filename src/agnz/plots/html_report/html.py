@@ -39,6 +39,8 @@ def table(text: TextTable) -> Html:
 
 
 def image(figure: Figure, description: str) -> Html:
+    for ax in figure.axes:
+        ax.minorticks_off()  # Laying them out takes longer than all the rest.
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130)
     source = "data:image/png;base64," + b64encode(picture.getvalue()).decode()

@@ -18,9 +18,8 @@ class SourceList:
     def __init__(self, run: Run, truth: Truth, id_column: str | None) -> None:
         self._run, self._truth, self._rows = run, truth, Reservoir(LISTED_ROWS)
         self._id = run.column(id_column, *ID_COLUMNS)
-        self._edges = np.expm1(
-            np.linspace(*np.log1p(run.z_range if run.z_range and run.has_pdf else (0, 1)), _SKETCH_BINS + 1)
-        )
+        lowest, highest = np.log1p(run.z_range if run.z_range and run.has_pdf else (0, 1))
+        self._edges = np.expm1(np.linspace(lowest, highest, _SKETCH_BINS + 1))
         self._numbers = [f"p_{name}" for name in run.classes]
         self._numbers += ["z_median", "z_lo68", "z_hi68"] if run.z_range else []
         self._numbers += [truth.z_column] if truth.z_column else []
