@@ -57,11 +57,7 @@ class Answers:
         parts = []
         for fold in np.unique(rows.fold):
             own, model = rows[rows.fold == fold], model_for(int(fold))
-            places = [own.photometry.index(name) for name in model.request.names]
-            arrays = (own.photometry.flux, own.photometry.error, own.photometry.is_limit)
-            found = model.infer(
-                type(own.photometry)(model.request.names, *(a[places] for a in arrays), own.photometry.flags)
-            )
+            found = model.infer(own.photometry.only(model.request.names))
             median, peaks = found.pdf.summary([0.5])
             flags, pit = found.flags | own.photometry.flags, found.pdf.cdf_at(own.z)
             parts.append(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import compress, product
 
 import numpy as np
 
@@ -48,7 +49,12 @@ QUASAR_WEIGHTS = {
 STAR_WEIGHTS = {"boss_stripe82": 16.0, "dr7_stars": 0.02}
 # Real quasars with WISE are few, and what most users bring is like them.
 WISE_WEIGHT = 2.0
-SIMULATED_QUASARS = {("galex", "wise"): 12_000, ("ukidss", "wise"): 12_000, ("galex", "ukidss"): 3_000}
+SIMULATED_QUASARS = {
+    ("wise",): 15_000,
+    ("galex", "wise"): 8_000,
+    ("ukidss", "wise"): 8_000,
+    ("galex", "ukidss"): 3_000,
+}
 SIMULATED_WEIGHT = 0.3
 SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 12.0
 # Stars that no quasar resembles are thinned to this share, and weighted up to match.
@@ -114,8 +120,14 @@ def simulated_stars(quasars: TrainingRows, rng: np.random.Generator) -> Training
     twins = quasars.photometry[
         rng.choice(len(quasars), SIMULATED_STARS, p=quasars.weight / quasars.weight.sum())
     ]
-    stars = draw("star", tuple(SURVEYS), np.minimum(i_magnitude(twins), 23.0), rng)
-    stars = replace(stars, photometry=hidden(stars.photometry, np.isnan(twins.flux)))
+    has_survey = np.array([np.isfinite(twins.only(bands).flux).any(axis=0) for bands in SURVEYS.values()])
+    parts = []
+    # Each combination of surveys has its own published fit, and fewer bands make a finer one.
+    for combination in product([False, True], repeat=len(SURVEYS)):
+        own = twins[(combination == has_survey.T).all(axis=1)]
+        part = draw("star", tuple(compress(SURVEYS, combination)), np.minimum(i_magnitude(own), 23.0), rng)
+        parts.append(replace(part, photometry=hidden(part.photometry, np.isnan(own.flux))))
+    stars = TrainingRows.concatenate(parts)
 
     optical = hidden(stars.photometry, ~np.isin(NAMES, SDSS)[:, None])
     i = i_magnitude(optical)

@@ -5,8 +5,9 @@ predicted. The objective here is  ln p(hidden, subset, rest) - focus * ln p(rest
 from the E step, and a natural-gradient step follows them; with focus = 0 that step is EM's.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from agnz.mixture.statistics import Statistics, expectation
 
 _MOMENTUM = 0.7
 _NEGLIGIBLE = 1e-4
+
+
+class Stratum(NamedTuple):
+    """Rows among which the components are more or less common than overall, by `log_factors` (K,)."""
+
+    sample: Sample
+    log_factors: Floats | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,18 @@ class Refinement:
 
 
 def refine(
-    start: Mixture, sample: Sample, plan: Refinement, rng: np.random.Generator, on_step: Callable[[], object]
+    start: Mixture,
+    strata: Sequence[Stratum],
+    plan: Refinement,
+    rng: np.random.Generator,
+    on_step: Callable[[], object],
 ) -> Mixture:
-    mixture, n = start, len(sample.weights)
+    mixture, total = start, float(sum(stratum.sample.weights.sum() for stratum in strata))
     velocity: list[Floats] = [np.zeros(())] * 3
     for step in range(plan.steps):
-        batch = sample.take(np.sort(rng.choice(n, min(plan.batch_size, n), replace=False)))
         roots = np.linalg.cholesky(mixture.covariances)
-        gradient = _natural_gradient(mixture, roots, start, batch, float(sample.weights.sum()), plan, rng)
+        sums = Statistics(*map(sum, zip(*_terms(mixture, strata, plan, rng), strict=True)))
+        gradient = _natural_gradient(mixture, roots, start, sums, total, plan)
         velocity = [
             _MOMENTUM * old + (1 - _MOMENTUM) * new for old, new in zip(velocity, gradient, strict=True)
         ]
@@ -60,39 +72,42 @@ def refine(
     return mixture
 
 
+def _terms(
+    mixture: Mixture, strata: Sequence[Stratum], plan: Refinement, rng: np.random.Generator
+) -> Iterator[Statistics]:
+    """The statistics of each term of the objective, from a batch of each stratum scaled up to all of it."""
+    share = min(plan.batch_size / sum(len(stratum.sample.weights) for stratum in strata), 1.0)
+    for sample, log_factors in strata:
+        n = len(sample.weights)
+        rows, weights = sample.take(np.sort(rng.choice(n, int(np.ceil(share * n)), replace=False)))
+        weights = weights * (n / len(weights))
+        dims = np.arange(rows.dims)
+        values = np.where(plan.gaps(rng, len(rows)), np.nan, rows.values)
+        blind = replace(
+            rows, values=np.where(np.isin(dims, plan.hidden), np.nan, values), subset=None, members=None
+        )
+        terms = [(replace(rows, values=values), weights), (blind, -plan.focus * weights)]
+        if plan.anchored is not None:
+            terms.append(
+                (replace(rows, values=np.where(dims == plan.anchored, rows.values, np.nan)), weights)
+            )
+        for term in terms:
+            yield expectation(mixture.reweighted(log_factors), *term, negligible=_NEGLIGIBLE)
+
+
 def _natural_gradient(
-    mixture: Mixture,
-    roots: Floats,
-    start: Mixture,
-    batch: Sample,
-    total: float,
-    plan: Refinement,
-    rng: np.random.Generator,
+    mixture: Mixture, roots: Floats, start: Mixture, sums: Statistics, total: float, plan: Refinement
 ) -> list[Floats]:
     """For the log weights, and for the means and covariances in each component's own whitened axes."""
-    rows = batch.observations
-    values = np.where(plan.gaps(rng, len(rows)), np.nan, rows.values)
-    weights = batch.weights * (total / batch.weights.sum())
-    joint = expectation(mixture, replace(rows, values=values), weights, negligible=_NEGLIGIBLE)
-    values = values.copy()
-    values[:, plan.hidden] = np.nan
-    blind = replace(rows, values=values, subset=None, members=None)
-    rest = expectation(mixture, blind, plan.focus * weights, negligible=_NEGLIGIBLE)
-
-    terms = 1
-    if plan.anchored is not None:
-        alone = np.where(np.arange(rows.dims) == plan.anchored, rows.values, np.nan)
-        marginal = expectation(mixture, replace(rows, values=alone), weights, negligible=_NEGLIGIBLE)
-        joint, terms = Statistics(*map(np.add, joint, marginal)), 2
-
     expected = mixture.weights * total
-    number = np.maximum(expected, joint.counts / terms) + plan.prior_rows
+    number = expected + plan.prior_rows
     inverse = np.linalg.inv(roots)
     pull_back = inverse @ start.covariances @ inverse.swapaxes(1, 2) - np.eye(mixture.dims)
-    in_weight = (joint.counts - rest.counts - (terms - plan.focus) * expected) / number
-    in_mean = np.einsum("kji,kj->ki", roots, joint.pull - rest.pull) / number[:, None]
-    in_shape = roots.swapaxes(1, 2) @ (joint.curvature - rest.curvature) @ roots + plan.prior_rows * pull_back
-    in_shape /= number[:, None, None]
+    in_weight = (sums.counts - sums.counts.sum() * mixture.weights) / number
+    in_mean = np.einsum("kji,kj->ki", roots, sums.pull) / number[:, None]
+    in_shape = (roots.swapaxes(1, 2) @ sums.curvature @ roots + plan.prior_rows * pull_back) / number[
+        :, None, None
+    ]
     # No step moves a component by more than its own size, which keeps it positive definite.
     length = np.maximum(1.0, np.sqrt((in_mean**2).sum(1) + (in_shape**2).sum((1, 2))))
     return [np.clip(in_weight, -1, 1), in_mean / length[:, None], in_shape / length[:, None, None]]

@@ -1,5 +1,6 @@
 """Photometry as the models see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,13 @@ class Photometry:
     def __getitem__(self, rows: Any) -> "Photometry":
         return Photometry(
             self.bands, self.flux[:, rows], self.error[:, rows], self.is_limit[:, rows], self.flags[rows]
+        )
+
+    def only(self, bands: Sequence[str]) -> "Photometry":
+        """These bands alone, in this order."""
+        places = [self.index(band) for band in bands]
+        return Photometry(
+            tuple(bands), self.flux[places], self.error[places], self.is_limit[places], self.flags
         )
 
     def index(self, band: str) -> int:

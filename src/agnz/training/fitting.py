@@ -17,15 +17,16 @@ from agnz.models.trained.coordinates import REDSHIFT, Coordinates
 from agnz.models.trained.model import TrainedModel
 from agnz.models.trained.priors import Counts
 from agnz.models.trained.screening import Coverage
-from agnz.photometry import SDSS, WISE, Band, Request
+from agnz.photometry import Band, Request
 from agnz.training.recipe import Recipe
 from agnz.training.rows import TrainingRows
+from agnz.training.strata import stratify, surveys_of
 
 FEWEST_ROWS = 10
 _EM_BATCH, _EM_STEPS, _REFINEMENT_STEPS = 2000, 60, 300
 # Each covariance is drawn towards this share of its class's typical one, as if by this many rows.
 _PRIOR_SHARE, _PRIOR_ROWS = 0.5, 5.0
-_SURVEY_GAPS, _SPARSE_ROWS, _BAND_GAPS = 0.15, 0.1, 0.35
+_SURVEY_GAPS, _SPARSE_ROWS, _BAND_GAPS = 0.25, 0.1, 0.35
 
 
 @dataclass(frozen=True)
@@ -88,17 +89,10 @@ def _softening(band: Band, rows: TrainingRows) -> float:
         return band.softening or band.noise / 2
     place = rows.photometry.index(band.name)
     flux, error = rows.photometry.flux[place], rows.photometry.error[place]
+    if np.isnan(flux).all():
+        return 1.0
     is_faint = flux <= np.quantile(flux[np.isfinite(flux)], 0.05)
     return float(max(np.median(error[is_faint]) / 2, 1e-3 * np.median(abs(flux[is_faint])), 1e-12))
-
-
-def survey_gaps(names: Sequence[str]) -> dict[tuple[str, ...], float]:
-    """How often to hide each survey's bands in training, where there is more than one survey."""
-    surveys: dict[str, list[str]] = {}
-    for name in names:
-        survey = "sdss" if name in SDSS else "wise" if name in WISE else name.rpartition("_")[0]
-        surveys.setdefault(survey or "other", []).append(name)
-    return {tuple(bands): _SURVEY_GAPS for bands in surveys.values()} if len(surveys) > 1 else {}
 
 
 def fit_by_em(problem: Problem, sizes: Sequence[int], rng: np.random.Generator) -> tuple[Mixture, Ints]:
@@ -142,7 +136,12 @@ def fit_model(
             f"components x members is {sum(sizes) * recipe.members}; the limit is {MAX_COMPONENTS}"
         )
     names = problem.coordinates.names
-    chances = survey_gaps(names) if gaps is None else gaps
+    surveys = surveys_of(names)
+    survey_dims = [[problem.coordinates.dim(band) for band in bands] for bands in surveys]
+    # About one row in four loses a whole survey.
+    chances = (
+        dict.fromkeys(surveys, _SURVEY_GAPS / len(surveys) * (len(surveys) > 1)) if gaps is None else gaps
+    )
 
     def hide(rng: np.random.Generator, n: int) -> Bools:
         hidden = np.zeros((n, 1 + len(names)), bool)
@@ -164,7 +163,8 @@ def fit_model(
         rng = np.random.default_rng([recipe.seed, member])
         mixture, labels = fit_by_em(problem, sizes, rng)
         on_step()
-        return refine(mixture, problem.labelled(labels), plan, rng, on_step), labels
+        strata = stratify(problem.labelled(labels), survey_dims, mixture, labels)
+        return refine(mixture, strata, plan, rng, on_step), labels
 
     mixtures, labels = zip(*map_ranges(fit_member, recipe.members, 1), strict=True)
     coverage = _coverage(problem)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
+from itertools import compress
 from threading import Lock
 from typing import Any
 
@@ -50,6 +51,7 @@ def train(
     given = [as_arrow(table) for table in (tables if isinstance(tables, list | tuple) else [tables])]
     request, rows = _read(given, plan, reading, on_table)
     classes = _classes(rows, plan)
+    request, rows, left_out = _bands_of_every_class(request, rows, classes, plan)
     counts = _counts(plan, request, classes)
     is_test = rows.fold == _TEST_FOLD
     can_test = (
@@ -70,7 +72,6 @@ def train(
         if plan.method == "xdqsoz":
             with progress(stage, N_BINS * len(classes)) as advance:
                 return xdqsoz.fit_xdqsoz(own, classes, plan, counts, stepper(advance))
-        _require_detections(own)
         problem = Problem.of(own, request, plan.z_offset, classes)
         if plan.components is None:
             with progress("Choosing the number of components", len(CANDIDATES)) as advance:
@@ -93,6 +94,7 @@ def train(
         "seed": plan.seed,
         "rows_given": sum(map(len, given)),
         "rows_used": len(rows),
+        "bands_left_out": left_out,
         "components": plan.components or (xdqsoz.COMPONENTS if plan.method == "xdqsoz" else None),
         "held_out": held_out and held_out.to_dict(),
     }
@@ -164,10 +166,24 @@ def _aperture(tables: Sequence[pa.Table]) -> str:
     return "model" if {"model"} in kinds and {"psf"} not in kinds else "psf"
 
 
-def _require_detections(rows: TrainingRows) -> None:
-    for band, (measured, _, _) in zip(rows.photometry.bands, rows.photometry.counts(), strict=True):
-        if measured < 2:
-            raise AgnzError(f"{band} is measured in {measured} of the rows to fit; leave it out with --bands")
+def _bands_of_every_class(
+    request: Request, rows: TrainingRows, classes: tuple[str, ...], plan: Recipe
+) -> tuple[Request, TrainingRows, list[str]]:
+    """A class's density would be made up in a band that none of its rows has, and so would the class odds."""
+    photometry = rows.photometry
+    has_value = np.isfinite(photometry.flux)
+    by_class = has_value.astype(np.float32) @ rows.allowed(classes)
+    is_kept = (by_class > 0).all(axis=1) & ((has_value & ~photometry.is_limit).sum(axis=1) >= FEWEST_ROWS)
+    if not is_kept.any() or (plan.bands is not None and not is_kept.all()):
+        band = int(is_kept.argmin())
+        lacking = [name for name, count in zip(classes, by_class[band], strict=True) if not count]
+        problem = f"no row of the class {lacking[0]}" if lacking else f"fewer than {FEWEST_ROWS} rows"
+        raise AgnzError(
+            f"{photometry.bands[band]} is measured in {problem}; leave it out of --bands, or add such rows"
+        )
+    request = replace(request, bands=tuple(compress(request.bands, is_kept)))
+    kept = replace(rows, photometry=photometry.only(request.names))
+    return request, usable(kept), list(compress(photometry.bands, ~is_kept))
 
 
 def _classes(rows: TrainingRows, plan: Recipe) -> tuple[str, ...]:

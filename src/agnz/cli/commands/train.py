@@ -84,6 +84,8 @@ def command(
     say(
         f"It is fitted to {facts['rows_used']:,} of {facts['rows_given']:,} rows; components: {facts['components']}."
     )
+    if left_out := facts["bands_left_out"]:
+        say(f"Left out, since some class has no measurement there: {', '.join(left_out)}.")
     if not tests:
         say("There are too few rows, or too little sky, to hold some out: its accuracy is not measured.")
         return

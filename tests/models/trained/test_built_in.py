@@ -1,0 +1,121 @@
+"""How the shipped models behave. Their held-out accuracy is measured by scripts/builtin/cards.py."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import agnz
+from agnz import Quality
+from agnz.models import xdqso
+from agnz.models.simulation import observed
+from agnz.photometry import BANDS, SDSS, to_table
+
+
+def wise(w1, w2, errors=(0.05, 0.1), **more):
+    w1, w2 = np.broadcast_arrays(np.atleast_1d(w1), w2)
+    return {
+        "w1mpro": w1,
+        "w2mpro": w2,
+        "w1sigmpro": errors[0] + 0 * w1,
+        "w2sigmpro": errors[1] + 0 * w1,
+        **more,
+    }
+
+
+@pytest.mark.parametrize("name", ["radio", "quasar"])
+def test_answers_are_calibrated_on_the_models_own_draws(name):
+    fractions = {"qso": 1} if name == "quasar" else None
+    found = agnz.evaluate(agnz.simulate(name, 4000, class_fractions=fractions), name)
+    assert found["coverage_68"].value == pytest.approx(0.683, abs=0.03)
+    assert found["coverage_95"].value == pytest.approx(0.954, abs=0.015)
+
+
+def test_two_upper_limits_agree_with_numerical_integration():
+    model = agnz.load("radio")
+    drawn = observed(
+        model.draw(600, np.random.default_rng(0)).photometry, model.request.bands, np.random.default_rng(1)
+    )
+    drawn.flux[4:] = np.nan
+    photometry = drawn[drawn.is_limit[2:4].all(axis=0)][:60]
+    rows, mixture = model.coordinates.observe(photometry), model.mixture.marginal([1, 2, 3, 4])
+    nodes, widths = np.polynomial.legendre.leggauss(64)
+    for values, noise, found in zip(
+        rows.values[:, 1:5], rows.noise[:, 1:5], model.infer(photometry).class_probabilities, strict=True
+    ):
+        given = type(mixture)(mixture.log_weights, mixture.means, mixture.covariances + np.diag(noise)).given(
+            [0, 1], values[:2]
+        )
+        sigma = np.sqrt(np.diagonal(given.covariances, axis1=1, axis2=2))
+        rho, (low3, low4) = given.covariances[:, 0, 1] / sigma.prod(1), ((values[2:] - given.means) / sigma).T
+        span = (np.maximum(low3, 0) + 8 - np.maximum(low3, -8)) / 2
+        x = np.maximum(low3, -8) + span * (nodes[:, None] + 1)
+        beyond = span * (widths @ (stats.norm.pdf(x) * special.ndtr((rho * x - low4) / np.sqrt(1 - rho**2))))
+        exact = np.bincount(model.labels, given.weights * beyond)
+        np.testing.assert_allclose(found, exact / exact.sum(), atol=0.01)
+
+
+def test_faint_galaxies_get_a_flagged_tail_that_follows_their_magnitude():
+    w1 = np.array([14.0, 15.0, 16.0, 17.0, 18.0])
+    result = agnz.load("radio").predict(wise(w1, w1 - 0.1, radio_flux_mjy=np.full(5, 30.0)))
+    assert (np.diff(result.table["z_median"]) > 0).all()
+    beyond = result.pdf.probability(1.2, 7.0)
+    assert beyond[1] < 0.02 and beyond[3] > 0.2 and beyond[4] > 0.6
+    assert list(result.table["quality_flags"] & Quality.HIGH_Z_TAIL > 0) == [False, False, False, True, True]
+
+
+def test_radio_flags():
+    model = agnz.load("radio")
+    limits = wise([17.8, 15.0], [16.6, 14.8])
+    limits["w1sigmpro"][0] = limits["w2sigmpro"][0] = np.nan
+    table = model.predict(limits).table
+    assert list(table["quality_flags"] & ~Quality.HIGH_Z_TAIL) == [
+        Quality.EXTRAPOLATED | Quality.LIMITS_ONLY,
+        0,
+    ]
+    assert table["z_median"][0] > 1
+    assert model.predict(wise(15.0, 11.0)).table["quality_flags"][0] & Quality.POOR_FIT
+    assert model.predict(wise(5.0, 5.0)).table["quality_flags"][0] & Quality.EXTRAPOLATED
+
+
+def test_a_radio_flux_alone_gets_no_redshift():
+    table = agnz.load("radio").predict(wise([np.nan, 15], [np.nan, 14.8], radio_flux_mjy=[10.0, 10.0])).table
+    assert list(table["quality_flags"]) == [Quality.NO_DATA, 0]
+    assert list(np.isnan(np.ma.filled(table["z_median"], np.nan))) == [True, False]
+
+
+def test_a_huge_error_is_as_good_as_a_missing_band():
+    rows = {
+        "flux_w1": [30.0] * 3,
+        "flux_ivar_w1": [1.0] * 3,
+        "flux_w2": [5.0, -4e5, 0],
+        "flux_ivar_w2": [1e-12, 1e-12, 0],
+    }
+    medians = agnz.load("radio").predict(rows).table["z_median"]
+    np.testing.assert_allclose(medians, medians[2], rtol=1e-3)
+
+
+def test_quasar_needs_no_particular_band_and_is_smooth_in_magnitude():
+    model, i = agnz.load("quasar"), np.arange(15.0, 22.5, 0.01)
+    colours = dict(zip(SDSS, [0.45, 0.25, 0.15, 0.0, 0.0], strict=True))
+    rows = {f"psfMag_{b}": i + c for b, c in colours.items()} | {f"psfMagErr_{b}": 0.04 + 0 * i for b in SDSS}
+    table = model.predict(rows, dereddened=True).table
+    assert abs(np.diff(table["p_qso"])).max() < 0.01 and abs(np.diff(table["z_median"])).max() < 0.02
+    assert list(model.predict(wise(14.5, [13.3, 14.5])).table["best_class"]) == ["qso", "star"]
+
+
+def test_p_quasar_holds_for_field_sources(shared):
+    field = agnz.load("quasar").predict(shared / "golden/xdqso/dr8_catalogue_run94.fits").table
+    assert field["p_qso"].sum() == pytest.approx(field["PQSO"].sum(), rel=0.25)
+
+
+def test_having_wise_does_not_make_a_simulated_star_a_quasar(shared):
+    rng, published = (
+        np.random.default_rng(2027),
+        xdqso.load("xdqsoz", directory=shared / "data/published/xdqso"),
+    )
+    stars = published.draw(100_000, rng, class_fractions={"star": 1}).photometry
+    rows = to_table(observed(stars, [BANDS[name] for name in (*SDSS, "w1", "w2")], rng))
+    ours, theirs = (
+        (model.predict(rows).table["p_qso"] > 0.5).sum() for model in (agnz.load("quasar"), published)
+    )
+    assert ours <= 1.2 * theirs
