@@ -57,8 +57,8 @@ correction, and the most that the hierarchical estimate can do is to leave it al
 {observed}
 
 Over all the real samples, {covered68:.0%} of bins lie in the 68% interval and {covered95:.0%} in the 95% one.
-The hierarchical estimate is furthest off for {worst}. It mistakes a selection by colour or class for a shift
-in redshift, so look for the cause wherever it differs much from the stack.
+The hierarchical estimate is furthest off for {worst}. It reads any colours that are unlike the model's as a
+shift in redshift, so look for the cause wherever it differs much from the stack.
 """
 
 

@@ -21,6 +21,7 @@ from agnz.core.errors import AgnzError
 
 MOST_BINS = 200
 _FITTED_ROWS = 10_000
+_LARGE_CORRECTION = 0.1
 # These models' p(z) is a recipe, not a prior times a likelihood, so dividing by a prior makes it worse.
 _EMPIRICAL = "glowacki2017"
 _STANDARD_EDGES = np.concatenate([np.arange(0, 10) / 10, np.arange(5, 15) / 5, np.arange(6, 41) / 2])
@@ -138,6 +139,15 @@ class RedshiftCounter:
         curves, draws = {"stacked": self._stack}, self._draws(effective, notes)
         if draws is not None:
             curves["hierarchical"] = draws.mean(axis=0)
+            if (
+                np.abs(np.cumsum(curves["hierarchical"] - self._stack / self._weight)).max()
+                > _LARGE_CORRECTION
+            ):
+                notes.append(
+                    "The hierarchical estimate is far from the stack. Prefer it if redshift itself decided "
+                    "which sources are in the sample; prefer the stack if their colours did, or if those "
+                    "are unlike the model's."
+                )
         return RedshiftDistribution(
             model=self._run.name,
             census=self._census,
