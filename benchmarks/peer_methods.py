@@ -6,9 +6,13 @@ that grid.
 """
 
 import itertools
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import gaussian_filter1d
 from sklearn.neighbors import NearestNeighbors
@@ -33,6 +37,14 @@ def crps(cdf: np.ndarray, grid: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.trapezoid(cdf**2, grid) - above
 
 
+def _on_threads(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        with parallel_config("threading"):
+            return function(*arguments)
+
+    return call
+
+
 def _split(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     order = np.random.default_rng(0).permutation(n_rows)
     return order[n_rows // 4 :], order[: n_rows // 4]
@@ -43,6 +55,8 @@ def _loss(density: np.ndarray, u: np.ndarray) -> float:
     return float(crps(cdf_of(density, grid), grid, u).mean())
 
 
+# One cosine to a thread: faster than the default of a pool of processes, each with threads of its own.
+@_on_threads
 def flexzboost(features: np.ndarray, u: np.ndarray) -> Estimator:
     """50 cosines. The trees, the bump threshold and the sharpening are tuned; then all rows are fitted."""
     from flexcode import FlexCodeModel
@@ -52,16 +66,14 @@ def flexzboost(features: np.ndarray, u: np.ndarray) -> Estimator:
     models = []
     for depth, rate in ((4, 0.1), (8, 0.05)):
         trees = {"max_depth": depth, "learning_rate": rate, "objective": "reg:squarederror", "silent": 0}
-        model = FlexCodeModel(XGBoost, 50, z_min=0, z_max=1, regression_params=trees)
-        # XGBoost's own threads, without the cost of starting processes at every call.
-        model.model.models.n_jobs = 1
+        model = FlexCodeModel(XGBoost, 50, z_min=0, z_max=1, regression_params=trees | {"n_jobs": 1})
         model.fit(features[fit], u[fit])
         bumps, powers = np.linspace(0, 0.2, 6), np.linspace(0.8, 1.6, 5)
         model.tune(features[held], u[held], bumps, powers, n_grid=GRID_POINTS)
         models.append(model)
     best = min(models, key=lambda model: _loss(model.predict(features[held], GRID_POINTS)[0], u[held]))
     best.fit(features, u)
-    return lambda new, points: best.predict(new, points)[0]
+    return _on_threads(lambda new, points: best.predict(new, points)[0])
 
 
 def normalising_flow(features: np.ndarray, u: np.ndarray) -> Estimator:
@@ -73,7 +85,8 @@ def normalising_flow(features: np.ndarray, u: np.ndarray) -> Estimator:
     frame = pandas.DataFrame(features, columns=names).assign(u=u)
     fit, held = _split(len(u))
     flow = Flow(["u"], conditional_columns=names)
-    flow.train(frame.iloc[fit], val_set=frame.iloc[held], epochs=200, batch_size=256, patience=20)
+    with redirect_stdout(sys.stderr):  # it announces that it has stopped
+        flow.train(frame.iloc[fit], val_set=frame.iloc[held], epochs=200, batch_size=256, patience=20)
 
     def estimate(new: np.ndarray, points: int) -> np.ndarray:
         rows = pandas.DataFrame(new, columns=names)

@@ -5,6 +5,7 @@ wherever it is installed, which doubles the time of a small run.
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +90,7 @@ def values(column: Column) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
+@cache
 def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
     """The NumPy type of an Arrow integer, float or boolean."""
     if pa.types.is_boolean(kind):

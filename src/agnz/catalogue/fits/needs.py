@@ -23,11 +23,16 @@ class Needs:
         self._name, self._element = field.name, element_type(field.type)
         self._shape: list[int] = []
         self._width = 1
+        self._settled = (
+            _STORAGE_OF[columns.numpy_type(field.type)] if pa.types.is_floating(field.type) else None
+        )
         self._has_nulls = False
         self._least, self._most = 0, 0
 
     def update(self, column: pa.Array) -> Storage:
         """Take in more values, and give the storage for all so far."""
+        if self._settled:
+            return self._settled
         if columns.is_text(column.type):
             self._width = max(self._width, int(np.diff(columns.text_bytes(column)[1]).max(initial=0)))
             return Storage("A", width=self._width)

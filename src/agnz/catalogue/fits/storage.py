@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Storage:
     zero: float = 0
     scale: float = 1
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype((f"S{self.width}" if self.code == "A" else DTYPES[self.code], self.shape))
 

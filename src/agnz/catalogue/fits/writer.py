@@ -1,6 +1,7 @@
 """Writing a FITS binary table whose length, text widths and blank cells are not known in advance."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -37,9 +38,12 @@ class FitsSink(Sink):
         self._file, self._meta = file, meta
         self._runs: list[_Run] = []
         self._needs: list[Needs] = []
+        self._schema: pa.Schema = None
 
     def write(self, table: pa.Table) -> None:
-        table = plain.simplified(table)
+        # Checking each column's type again would be a good part of the cost of a small chunk.
+        if not (self._runs and table.schema.equals(self._schema)):
+            table = plain.simplified(table)
         if not self._runs:
             if table.num_columns > 999:
                 raise AgnzError(
@@ -112,6 +116,7 @@ def _as_ragged(array: pa.Array) -> pa.Array:
     return array.cast(pa.list_(array.type.value_type)) if pa.types.is_fixed_size_list(array.type) else array
 
 
+@lru_cache(8)
 def _row_type(layout: Layout) -> np.dtype:
     return np.dtype([(str(place), storage.dtype) for place, storage in enumerate(layout)])
 
