@@ -1,44 +1,20 @@
-"""What the scripts that write pages of the manual share."""
+"""Measured tables, written into the pages of the manual."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
-from agnz.analysis.summary import TextTable
-from agnz.core.columns import floats
-from agnz.models.base import Model
-from scripts.builtin.folds import refitted
-from scripts.builtin.surveys import read_table
-
-DOCS = Path(__file__).parents[1] / "docs"
-WISE_AND_RADIO = [
-    "z_spec",
-    "spec_class",
-    "radio_flux_mjy",
-    *(f"w{n}{kind}" for n in "1234" for kind in ("mpro", "sigmpro")),
-]
+# A name, and rows of which the first is the header.
+Table = tuple[str, Sequence[Sequence[object]]]
 
 
-def markdown(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return TextTable("", list(headers), [list(row) for row in rows]).markdown()
-
-
-def columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    return table.select([name for name in names if name in table.column_names])
-
-
-def labelled(table: pa.Table, label: str) -> pa.Table:
-    return table.filter(np.array(table["spec_class"].to_pylist()) == label)
-
-
-def in_folds(name: str, folds: int) -> pa.Table:
-    """The rows of a table's first `folds` folds."""
-    table = read_table(name)
-    return table.filter(floats(table["fold"]) < folds)
-
-
-def held_out_radio() -> Model:
-    """Fitted without folds 0 and 1, which leaves the smaller surveys enough rows to test on."""
-    return refitted("radio", "0-1", lambda _, table: floats(table["fold"]) < 2)
+def rewrite_tables(page: Path, tables: Iterable[Table]) -> None:
+    """Replace the Markdown table that follows each `<!-- name -->` line."""
+    for name, (header, *rows) in tables:
+        lines = ["| " + " | ".join(map(str, row)) + " |\n" for row in (header, ["---"] * len(header), *rows)]
+        block = f"<!-- {name} -->\n" + "".join(lines)
+        text, found = re.subn(rf"<!-- {name} -->\n(\|.*\n)*", lambda _, block=block: block, page.read_text())
+        if found != 1:
+            raise ValueError(f"{page} has {found} places for the table {name}")
+        page.write_text(text)
+        print(block, flush=True)

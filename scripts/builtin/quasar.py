@@ -28,9 +28,9 @@ RECIPE = Recipe(
     "LARGESS (Ching et al. 2017), Stripe 82 VLA (compiled by K. Luken); simulated rows and priors from the "
     "XDQSO densities (Bovy et al. 2011, 2012; DiPompeo et al. 2015) and Hopkins et al. 2007",
     members=4,
-    focus=0.95,
+    focus=0.93,
     effort=1.0,
-    z_offset=0.5,
+    z_offset=1.0,
     z_max=7.5,
     point_sources=True,
 )
@@ -46,9 +46,9 @@ QUASAR_WEIGHTS = {
     "largess": 1.0,
     "stripe82_spitzer": 0.25,
 }
-STAR_WEIGHTS = {"boss_stripe82": 16.0, "dr7_stars": 0.02}
+STAR_WEIGHTS = {"boss_stripe82": 12.0, "dr7_stars": 0.02}
 # Real quasars with WISE are few, and what most users bring is like them.
-WISE_WEIGHT = 2.0
+WISE_WEIGHT = 3.0
 SIMULATED_QUASARS = {
     ("wise",): 15_000,
     ("galex", "wise"): 8_000,
@@ -56,7 +56,7 @@ SIMULATED_QUASARS = {
     ("galex", "ukidss"): 3_000,
 }
 SIMULATED_WEIGHT = 0.3
-SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 12.0
+SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 8.0
 # Stars that no quasar resembles are thinned to this share, and weighted up to match.
 _LEAST_KEPT = 0.03
 
@@ -72,7 +72,9 @@ def fit_quasar(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> Train
     problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
     used = len(real) + len(stars)
     return replace(
-        fit_model(problem, list(COMPONENTS.values()), recipe, counts=fit_counts(), gaps=GAPS),
+        fit_model(
+            problem, list(COMPONENTS.values()), recipe, counts=fit_counts(faint_margin=True), gaps=GAPS
+        ),
         redshift_priors={"luminosity-function": fit_luminosity_function()},
         provenance={
             "credit": recipe.credit,
@@ -87,9 +89,8 @@ def fit_quasar(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> Train
 def real_rows(label: str, weights: dict[str, float], exclude: Exclude | None) -> TrainingRows:
     parts = []
     for name, weight in weights.items():
-        rows = training_rows(name, REQUEST, exclude)
-        rows = rows[(rows.label == label) & np.isfinite(i_magnitude(rows.photometry))]
-        parts.append(replace(rows, weight=weight * rows.weight))
+        rows = training_rows(name, REQUEST, exclude, weight)
+        parts.append(rows[(rows.label == label) & np.isfinite(i_magnitude(rows.photometry))])
     return TrainingRows.concatenate(parts)
 
 

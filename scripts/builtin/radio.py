@@ -13,8 +13,8 @@ from agnz.training.fitting import Problem, fit_model
 from agnz.training.rows import TrainingRows, usable
 from scripts.builtin.surveys import Exclude, training_rows
 
-# best_heckman_in_largess repeats rows of LARGESS, so it adds nothing.
-SURVEYS = ("largess", "stripe82_vla", "g4jy", "atlas")
+# The weight of a row of each. best_heckman_in_largess repeats rows of LARGESS, so it adds nothing.
+SURVEYS = {"largess": 1.0, "stripe82_vla": 1.0, "g4jy": 1.0, "atlas": 1.0}
 REQUEST = Request(tuple(BANDS[name] for name in (*WISE, "radio", *SDSS)), aperture="model")
 COMPONENTS = {"lerg": 10, "herg": 5, "qso": 6, "sf": 6}
 RECIPE = Recipe(
@@ -40,7 +40,11 @@ TAIL_SCATTER = {"w1": 0.15, "w2": 0.25, "w3": 0.5, "w4": 0.5, "radio": 2.0} | di
 
 
 def fit_radio(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> TrainedModel:
-    rows = usable(TrainingRows.concatenate([training_rows(name, REQUEST, exclude) for name in SURVEYS]))
+    rows = usable(
+        TrainingRows.concatenate(
+            [training_rows(name, REQUEST, exclude, weight) for name, weight in SURVEYS.items()]
+        )
+    )
     problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
     model = with_high_redshift_tail(fit_model(problem, list(COMPONENTS.values()), recipe, gaps=GAPS))
     is_anchor = np.isin(["z_spec", *REQUEST.names], ["w1", "w2"])

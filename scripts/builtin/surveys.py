@@ -31,13 +31,16 @@ def in_fold(fold: int) -> Exclude:
     return lambda _, table: floats(table["fold"]) == fold
 
 
-def training_rows(name: str, request: Request, exclude: Exclude | None = None) -> TrainingRows:
+def training_rows(
+    name: str, request: Request, exclude: Exclude | None = None, weight: float = 1.0
+) -> TrainingRows:
     table = read_table(name)
     if name == "stripe82_spitzer":
         rows = spitzer_rows(table, request.names)
     else:
         rows = read_rows(table, request, Recipe(), ReadOptions(), np.random.default_rng(0))
         rows = replace(rows, fold=floats(table["fold"]).astype(int))
+    rows = replace(rows, weight=weight * rows.weight)
     return rows if exclude is None else rows[~(np.zeros(len(table), bool) | exclude(name, table))]
 
 
