@@ -7,7 +7,7 @@ import agnz
 from agnz.catalogue import as_arrow
 from agnz.core.columns import floats
 from scripts.builtin.folds import fold_model
-from scripts.pages import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
+from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
 
 REPEATS, SAMPLE_ROWS, PARENT_ROWS = 20, 1000, 100_000
 # Coverage is judged in the bins that hold at least this share of the sources.

@@ -7,7 +7,7 @@ from agnz import plots
 from agnz.core.columns import floats
 from agnz.plots.style import panels, save
 from scripts.builtin.folds import fold_model
-from scripts.pages import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds
+from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds
 
 
 def main() -> None:

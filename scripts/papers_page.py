@@ -15,7 +15,7 @@ from agnz.models.glowacki.largess import CLASSES
 from benchmarks.harness import SHARED
 from scripts.builtin.folds import fold_model, refitted
 from scripts.builtin.surveys import read_table
-from scripts.pages import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
+from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
 
 PRINTED_CORRELATIONS = {"w1": 0.56, "w2": 0.36, "w3": -0.01, "w4": 0.04}
 PRINTED_COMPONENTS = [
