@@ -1,1 +1,1 @@
-"""The built-in models: `python -m scripts.builtin` fits them, and `python -m scripts.builtin.cards` tests them."""
+"""`python -m scripts.builtin` fits the built-in models; `python -m scripts.builtin.cards` tests them."""

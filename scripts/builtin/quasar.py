@@ -20,15 +20,16 @@ from scripts.builtin.sky import PUBLISHED, fit_counts, fit_luminosity_function
 from scripts.builtin.surveys import Exclude, hidden, training_rows
 
 REQUEST = Request(tuple(BANDS[name] for name in NAMES), point_sources=True)
-COMPONENTS = {"qso": 60, "star": 48}
+COMPONENTS = {"qso": 60, "star": 44}
 RECIPE = Recipe(
     name="quasar",
     description="Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE",
-    credit="SDSS DR5 and DR7 quasars (Schneider et al. 2007, 2010), BOSS, SDSS DR7 stars, z > 4 AGN (Perger et al.), "
+    credit="SDSS DR5 and DR7 quasars (Schneider et al. 2007, 2010), BOSS, SDSS DR7 stars, "
+    "z > 4 AGN (Perger et al.), Timlin et al. 2018, "
     "LARGESS (Ching et al. 2017), Stripe 82 VLA (compiled by K. Luken); simulated rows and priors from the "
     "XDQSO densities (Bovy et al. 2011, 2012; DiPompeo et al. 2015) and Hopkins et al. 2007",
     members=4,
-    focus=0.93,
+    focus=0.9,
     effort=1.0,
     z_offset=1.0,
     z_max=7.5,
@@ -36,26 +37,26 @@ RECIPE = Recipe(
 )
 GAPS = {SURVEYS["galex"]: 0.3, SURVEYS["ukidss"]: 0.3, SURVEYS["wise"]: 0.15, SDSS: 0.02}
 
-# The weight of a row of each table. Spectroscopic stars were picked for their odd colours, so count for less.
+# The weight of a row of each table. The DR7 stars were picked for their odd colours, so count for little.
 QUASAR_WEIGHTS = {
     "dr5q": 1.0,
-    "boss_stripe82": 3.0,
+    "boss_stripe82": 2.5,
     "high_z": 1.0,
     "dr7q_galex": 1.0,
     "stripe82_vla": 2.0,
     "largess": 1.0,
     "stripe82_spitzer": 0.25,
 }
-STAR_WEIGHTS = {"boss_stripe82": 12.0, "dr7_stars": 0.02}
+STAR_WEIGHTS = {"boss_stripe82": 3.0, "dr7_stars": 0.02}
 # Real quasars with WISE are few, and what most users bring is like them.
-WISE_WEIGHT = 3.0
+WISE_WEIGHT = 2.5
 SIMULATED_QUASARS = {
     ("wise",): 15_000,
     ("galex", "wise"): 8_000,
     ("ukidss", "wise"): 8_000,
     ("galex", "ukidss"): 3_000,
 }
-SIMULATED_WEIGHT = 0.3
+SIMULATED_WEIGHT = 0.15
 SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 8.0
 # Stars that no quasar resembles are thinned to this share, and weighted up to match.
 _LEAST_KEPT = 0.03
@@ -117,7 +118,7 @@ def simulated_quasars(rng: np.random.Generator) -> list[TrainingRows]:
 
 
 def simulated_stars(quasars: TrainingRows, rng: np.random.Generator) -> TrainingRows:
-    """Field stars, each with the i and the bands of a random quasar: having a band then says nothing of the class."""
+    """Field stars, each with the i and the bands of a random quasar, so that having a band tells nothing."""
     twins = quasars.photometry[
         rng.choice(len(quasars), SIMULATED_STARS, p=quasars.weight / quasars.weight.sum())
     ]

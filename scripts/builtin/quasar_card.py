@@ -119,7 +119,7 @@ def scores(answers: Answers) -> list[str]:
 
 
 def field_table() -> list[list[str]]:
-    """The shipped model on sources that no training table holds, the simulated ones from a seed of their own."""
+    """The shipped model on sources that it never saw; the simulated ones have a seed of their own."""
     model, rng, i = agnz.load("quasar"), np.random.default_rng(314), np.linspace(I_MIN, I_MAX, 500)
     models = {
         "`quasar`": model,

@@ -16,15 +16,15 @@ from scripts.builtin.surveys import Exclude, training_rows
 # The weight of a row of each. best_heckman_in_largess repeats rows of LARGESS, so it adds nothing.
 SURVEYS = {"largess": 1.0, "stripe82_vla": 1.0, "g4jy": 1.0, "atlas": 1.0}
 REQUEST = Request(tuple(BANDS[name] for name in (*WISE, "radio", *SDSS)), aperture="model")
-COMPONENTS = {"lerg": 10, "herg": 5, "qso": 6, "sf": 6}
+COMPONENTS = {"lerg": 12, "herg": 5, "qso": 6, "sf": 5}
 RECIPE = Recipe(
     name="radio",
     description="Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS",
-    credit="LARGESS (Ching et al. 2017), Stripe 82 VLA and ATLAS (compiled by K. Luken), G4Jy (White et al.); "
-    "photometry from WISE and SDSS",
+    credit="LARGESS (Ching et al. 2017), Stripe 82 VLA and ATLAS (compiled by K. Luken), "
+    "G4Jy (White et al.); photometry from WISE and SDSS",
     members=8,
-    focus=0.97,
-    effort=2.5,
+    focus=0.99,
+    effort=4.0,
     z_offset=0.03,
     z_max=7.0,
 )

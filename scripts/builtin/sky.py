@@ -27,7 +27,7 @@ def fit_counts(*, faint_margin: bool) -> Counts:
 
 
 def fit_luminosity_function() -> RedshiftPrior:
-    """A polynomial in ln dN/dz over ln z and i, continued as z^2 below the published 0.3 and falling past 5.5."""
+    """ln dN/dz as a polynomial in ln z and i. It goes as z^2 below the published 0.3, and falls past 5.5."""
     z, density = xdqso.read_redshift_priors(PUBLISHED)
 
     def terms(z: np.ndarray, i: np.ndarray) -> np.ndarray:

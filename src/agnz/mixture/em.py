@@ -122,7 +122,7 @@ def _plain_passes(mixture: Mixture, sample: Sample, settings: Settings) -> Itera
 def _batch_passes(
     mixture: Mixture, sample: Sample, settings: Settings, rng: np.random.Generator
 ) -> Iterator[tuple[Mixture, float]]:
-    """Stepwise EM (Cappe & Moulines 2009): long steps at first, then short ones that average the noise out."""
+    """Stepwise EM (Cappe & Moulines 2009): long steps at first, then short ones to average the noise."""
     n, total = len(sample.weights), sample.weights.sum()
     batches = -(-n // (settings.batch_size or n))
     running = _Moments(mixture.weights * total, mixture.means, mixture.covariances)

@@ -13,7 +13,7 @@ from agnz.core.errors import AgnzError
 from agnz.mixture.checks import as_floats, checked_rows, checked_weights
 from agnz.mixture.em import Sample, Settings, run_em
 from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture
-from agnz.mixture.posterior import condition
+from agnz.mixture.posterior import Posterior, condition
 from agnz.mixture.split_merge import objective, split_and_merge
 from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
 
@@ -117,14 +117,14 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
 
     def score_samples(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
         """The log density of each row, under the mixture convolved with that row's noise."""
-        return self._posterior(X, Xcov, components=False, **rows).log_density  # type: ignore[no-any-return]
+        return self._posterior(X, Xcov, components=False, **rows).log_density
 
     def score(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> float:
         return float(self.score_samples(X, Xcov, **rows).mean())
 
     def predict_proba(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
         """The probability (n, K) that each component gave each row."""
-        return self._posterior(X, Xcov, **rows).weights  # type: ignore[no-any-return]
+        return self._posterior(X, Xcov, **rows).weights
 
     def predict(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Ints:
         return np.asarray(self.predict_proba(X, Xcov, **rows).argmax(axis=1))
@@ -164,7 +164,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         components: bool = True,
         projection: Any = None,
         is_limit: Any = None,
-    ) -> Any:
+    ) -> Posterior:
         check_is_fitted(self)
         return condition(self.mixture_, checked_rows(X, Xcov, projection, is_limit), components=components)
 
@@ -206,7 +206,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         added = 1e-3 * scale**2 if is_auto else as_floats(self.reg_covar)
         if added.shape not in ((), scale.shape) or not (added >= 0).all():
             raise AgnzError(
-                f'reg_covar must be "auto", a variance or {len(scale)} variances, not {self.reg_covar}'
+                f'reg_covar must be "auto", a variance or {len(scale)} variances, not {self.reg_covar!r}'
             )
         prior = added * np.eye(len(scale))
         return Settings(

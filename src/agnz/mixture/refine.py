@@ -56,7 +56,7 @@ def refine(
     velocity: list[Floats] = [np.zeros(())] * 3
     for step in range(plan.steps):
         roots = np.linalg.cholesky(mixture.covariances)
-        sums = Statistics(*map(sum, zip(*_terms(mixture, strata, plan, rng), strict=True)))
+        sums = Statistics.total(list(_terms(mixture, strata, plan, rng)))
         gradient = _natural_gradient(mixture, roots, start, sums, total, plan)
         velocity = [
             _MOMENTUM * old + (1 - _MOMENTUM) * new for old, new in zip(velocity, gradient, strict=True)

@@ -5,6 +5,7 @@ V - V M V, where g = R' T^-1 (w - R m) and M = R' T^-1 R. The kernel sums only g
 products with V are taken once for each component, not once for each row.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class Statistics(NamedTuple):
     pull: Floats  # (K, D): q g
     curvature: Floats  # (K, D, D): q (g g' - M)
 
+    @classmethod
+    def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        return cls(*(sum(field[1:], field[0]) for field in zip(*parts, strict=True)))
+
 
 def expectation(
     mixture: Mixture, observations: Observations, weights: Floats, *, negligible: float = 1e-14
@@ -44,7 +49,7 @@ def expectation(
 
     blocks = len(rows.starts) - 1
     parts = map_ranges(sum_blocks, blocks, max(_MIN_BLOCKS_PER_TASK, -(-blocks // _MAX_TASKS)))
-    log_likelihood, count, pull, half = (sum(field[1:], field[0]) for field in zip(*parts, strict=True))
+    log_likelihood, count, pull, half = Statistics.total(parts)
     return Statistics(log_likelihood, count, pull, half + half.swapaxes(1, 2))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agnz.core.arrays import Bools, Ints
+from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.threads import map_ranges
 from agnz.mixture import Mixture, condition
@@ -23,6 +23,8 @@ from agnz.training.rows import TrainingRows
 from agnz.training.strata import stratify, surveys_of
 
 FEWEST_ROWS = 10
+# Some catalogues give a star's velocity as a redshift.
+_STELLAR_REDSHIFT = 0.002
 _EM_BATCH, _EM_STEPS, _REFINEMENT_STEPS = 2000, 60, 300
 # Each covariance is drawn towards this share of its class's typical one, as if by this many rows.
 _PRIOR_SHARE, _PRIOR_ROWS = 0.5, 5.0
@@ -45,13 +47,7 @@ class Problem:
     def of(cls, rows: TrainingRows, request: Request, z_offset: float, classes: tuple[str, ...]) -> "Problem":
         rows = rows[np.argsort(rows.z, kind="stable")]
         allowed = rows.allowed(classes)
-        is_known = np.isfinite(rows.z)
-        # A star's measured redshift is its velocity, and some catalogues give it.
-        distant = (is_known & (np.nan_to_num(rows.z) > 0.005)) @ (
-            allowed / allowed.sum(1, keepdims=True) ** 8
-        )
-        has_redshift = (distant >= np.minimum(FEWEST_ROWS, allowed.sum(0) / 1e3)) & (distant > 0)
-        has_redshift &= np.array(classes) != "star"
+        has_redshift = np.array([_has_redshift(name, rows.z, allowed, k) for k, name in enumerate(classes)])
         z = np.where(allowed[:, has_redshift].any(axis=1), rows.z, np.nan)
         allowed[np.ix_(np.isfinite(z), ~has_redshift)] = False
         softenings = tuple(_softening(band, rows) for band in request.bands)
@@ -79,6 +75,13 @@ class Problem:
         score = joint - condition(mixture, blind, components=False).log_density
         # One wild row should not choose the model.
         return float(np.average(np.maximum(score, -15.0), weights=self.sample.weights))
+
+
+def _has_redshift(name: str, z: Floats, allowed: Bools, k: int) -> bool:
+    """Judged on the rows that are surely of class k, if there are any."""
+    is_sure = allowed[:, k] & (allowed.sum(axis=1) == 1)
+    known = z[(is_sure if is_sure.any() else allowed[:, k]) & np.isfinite(z)]
+    return name != "star" and len(known) > 0 and bool(np.median(known) > _STELLAR_REDSHIFT)
 
 
 def _softening(band: Band, rows: TrainingRows) -> float:
@@ -130,11 +133,10 @@ def fit_model(
     gaps: Mapping[tuple[str, ...], float] | None = None,
     on_step: Callable[[], object] = lambda: None,
 ) -> TrainedModel:
-    """The average of `recipe.members` fits from different starts, which is still one mixture."""
-    if sum(sizes) * recipe.members > MAX_COMPONENTS:
-        raise AgnzError(
-            f"components x members is {sum(sizes) * recipe.members}; the limit is {MAX_COMPONENTS}"
-        )
+    """The average of the recipe's `members` fits from different starts, which is still one mixture."""
+    members = recipe.members or 1
+    if sum(sizes) * members > MAX_COMPONENTS:
+        raise AgnzError(f"components x members is {sum(sizes) * members}; the limit is {MAX_COMPONENTS}")
     names = problem.coordinates.names
     surveys = surveys_of(names)
     survey_dims = [[problem.coordinates.dim(band) for band in bands] for bands in surveys]
@@ -166,12 +168,13 @@ def fit_model(
         strata = stratify(problem.labelled(labels), survey_dims, mixture, labels)
         return refine(mixture, strata, plan, rng, on_step), labels
 
-    mixtures, labels = zip(*map_ranges(fit_member, recipe.members, 1), strict=True)
+    mixtures, labels = zip(*map_ranges(fit_member, members, 1), strict=True)
     coverage = _coverage(problem)
+    answers = "p(z)" if len(problem.classes) == 1 else ", ".join(problem.classes)
     highest = problem.coordinates.to_z(coverage.high[REDSHIFT])
     return TrainedModel(
         name=recipe.name,
-        description=recipe.description or f"{', '.join(problem.classes)} from {', '.join(names)}",
+        description=recipe.description or f"{answers} from {', '.join(names)}",
         classes=problem.classes,
         z_range=(0.0, float(recipe.z_max or np.ceil(11 * highest + 1) / 10))
         if problem.has_redshift.any()
@@ -180,7 +183,7 @@ def fit_model(
         mixture=Mixture.concatenate(mixtures).normalised(),
         labels=np.concatenate(labels),
         has_redshift=problem.has_redshift,
-        is_tail=np.zeros(sum(sizes) * recipe.members, bool),
+        is_tail=np.zeros(sum(sizes) * members, bool),
         coverage=coverage,
         aperture=problem.request.aperture,
         point_sources=recipe.point_sources,
@@ -198,4 +201,4 @@ def _coverage(problem: Problem) -> Coverage:
     # A radio flux or a plain feature says next to nothing without photometry beside it.
     is_light = np.array([False] + [not band.is_feature and band.name != "radio" for band in bands])
     is_sufficient = is_light if is_light.any() else np.arange(rows.dims) != REDSHIFT
-    return Coverage(*ranges, is_sufficient, np.zeros(rows.dims, bool))  # type: ignore[call-arg]
+    return Coverage(ranges[0], ranges[1], is_sufficient, np.zeros(rows.dims, bool))

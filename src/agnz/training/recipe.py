@@ -29,7 +29,7 @@ class Recipe:
     weights: Sequence[float] | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     components: int | Mapping[str, int] | None = None
-    members: int = 4
+    members: int | None = None
     focus: float = 0.95
     effort: float = 1.0
     z_offset: float = 0.3
@@ -64,7 +64,7 @@ class Recipe:
         sizes = self.components.values() if isinstance(self.components, Mapping) else [self.components]
         is_sized = self.components is None or all(is_between(size, 1, MAX_COMPONENTS, int) for size in sizes)
         require("components", is_sized, f"from 1 to {MAX_COMPONENTS}")
-        require("members", is_between(self.members, 1, 64, int), "from 1 to 64")
+        require("members", self.members is None or is_between(self.members, 1, 64, int), "from 1 to 64")
         require("seed", is_between(self.seed, 0, 2**63, int), "a whole number from 0 up")
         require("focus", is_between(self.focus, 0, 0.99), "from 0 to 0.99")
         require("effort", is_between(self.effort, 0.01, 100), "from 0.01 to 100")

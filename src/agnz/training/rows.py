@@ -88,16 +88,18 @@ def sky_fold(ra: Floats) -> Ints:
 
 
 def find_bands(tables: Sequence[pa.Table], recipe: Recipe, options: ReadOptions) -> tuple[Band, ...]:
-    """The recipe's bands, each as the first table that has it defines it; by default, all that are recognised."""
+    """The recipe's bands, each as the first table with it defines it; by default, all those recognised."""
     bands: dict[str, Band] = {}
-    for wanted in recipe.bands or [None]:
+    named: Sequence[str | Band | None] = recipe.bands or []
+    for wanted in named or [None]:
         if isinstance(wanted, Band):
             bands[wanted.name] = wanted
             continue
-        found, problems = [], []
+        found: list[Band] = []
+        problems = []
         for table in tables:
             try:
-                found += choose_bands(table, wanted and [wanted], options)  # type: ignore[arg-type]
+                found += choose_bands(table, None if wanted is None else [wanted], options)
             except AgnzError as problem:
                 problems.append(problem)
         if not found:

@@ -7,8 +7,8 @@ import numpy as np
 from agnz.core.errors import AgnzError
 from agnz.training.fitting import Problem, fit_by_em
 
-CANDIDATES = (1, 2, 4, 8, 16, 32, 64, 128)
-_MOST_ROWS = 100_000
+MOST_TRIES = 4
+_MOST_ROWS, _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 100_000, 160, 30
 # A doubling must gain this much in ln p(redshift, class | photometry) for each row.
 _WORTHWHILE = 0.005
 
@@ -29,7 +29,8 @@ def share_out(problem: Problem, components: int | Mapping[str, int]) -> list[int
     for name, size, count in zip(problem.classes, sizes, rows, strict=True):
         if size > count:
             raise AgnzError(
-                f"the class {name} has more components ({size}) than rows to fit ({count}); lower --components"
+                f"the class {name} has more components ({size}) than rows to fit ({count}); "
+                "lower --components"
             )
     return sizes
 
@@ -39,17 +40,17 @@ def choose_components(problem: Problem, fold: int, seed: int, on_try: Callable[[
     rng = np.random.default_rng(seed)
     problem = problem.take(rng.random(len(problem.fold)) < _MOST_ROWS / len(problem.fold))
     fitted, held_out = problem.take(problem.fold != fold), problem.take(problem.fold == fold)
-    best, best_score, failures = 1, -np.inf, 0
+    # A few held-out rows often favour too few components, which costs far more than a few too many.
+    fewest = round(0.8 * len(problem.fold) ** (1 / 3))
+    best, best_score = fewest, -np.inf
     if not len(held_out.fold) or not fitted.allowed.any(axis=0).all():
         return best
-    for components in CANDIDATES:
-        if components > 1 and 20 * components > len(fitted.fold):
+    for components in (fewest << doublings for doublings in range(MOST_TRIES)):
+        if _ROWS_PER_COMPONENT * components > len(fitted.fold) or components > _MOST_COMPONENTS:
             break
-        sizes = np.minimum(share_out(problem, components), fitted.allowed.sum(axis=0))
-        score = held_out.log_score(*fit_by_em(fitted, sizes.tolist(), rng))
+        score = held_out.log_score(*fit_by_em(fitted, share_out(fitted, components), rng))
         on_try()
-        if score > best_score + _WORTHWHILE:
-            best, best_score, failures = components, score, 0
-        elif components > len(problem.classes) and (failures := failures + 1) == 2:
+        if score < best_score + _WORTHWHILE:
             break
+        best, best_score = components, score
     return best

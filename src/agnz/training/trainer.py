@@ -25,11 +25,13 @@ from agnz.training import xdqsoz
 from agnz.training.fitting import FEWEST_ROWS, Problem, fit_model, refinement_steps
 from agnz.training.recipe import OPTIONS, Recipe, read_recipe
 from agnz.training.rows import ONLY_CLASS, OnTable, TrainingRows, find_bands, read_rows, usable
-from agnz.training.sizing import CANDIDATES, choose_components, share_out
+from agnz.training.sizing import MOST_TRIES, choose_components, share_out
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
 _TEST_FOLD, _SIZING_FOLD = 0, 1
 _FEWEST_TO_TEST = 50
+# Fits to fewer rows than this are quick and differ much, so more of them are averaged.
+_FEW_ROWS = 2000
 
 
 def train(
@@ -52,6 +54,8 @@ def train(
     request, rows = _read(given, plan, reading, on_table)
     classes = _classes(rows, plan)
     request, rows, left_out = _bands_of_every_class(request, rows, classes, plan)
+    if plan.members is None:
+        plan = replace(plan, members=12 if len(rows) < _FEW_ROWS else 4)
     counts = _counts(plan, request, classes)
     is_test = rows.fold == _TEST_FOLD
     can_test = (
@@ -74,11 +78,11 @@ def train(
                 return xdqsoz.fit_xdqsoz(own, classes, plan, counts, stepper(advance))
         problem = Problem.of(own, request, plan.z_offset, classes)
         if plan.components is None:
-            with progress("Choosing the number of components", len(CANDIDATES)) as advance:
+            with progress("Choosing the number of components", MOST_TRIES) as advance:
                 plan = replace(
                     plan, components=choose_components(problem, _SIZING_FOLD, plan.seed, stepper(advance))
                 )
-        assert plan.components is not None
+        assert plan.components is not None and plan.members is not None
         with progress(stage, plan.members * (1 + refinement_steps(problem, plan))) as advance:
             model = fit_model(
                 problem, share_out(problem, plan.components), plan, counts=counts, on_step=stepper(advance)

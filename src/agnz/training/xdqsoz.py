@@ -88,7 +88,7 @@ def _ratios(rows: TrainingRows, z: Floats | None) -> Observations:
 
 
 def _quasar_bins(rows: TrainingRows, prior: RedshiftPrior) -> Iterator[Sample]:
-    """Every quasar in every bin. Rescaling its fluxes leaves their ratios as they are; only its weight changes."""
+    """Every quasar in every bin. Rescaling leaves its flux ratios alone, so only its weight changes."""
     rows = rows[np.argsort(rows.z, kind="stable")]
     ratios = _ratios(rows, rows.z)
     cell = np.clip(np.digitize(rows.z, _Z_EDGES) - 1, 0, len(_Z_EDGES) - 2)
@@ -115,7 +115,7 @@ def _fit_bins(
     rng: np.random.Generator,
     on_bin: Callable[[], object],
 ) -> Iterator[Mixture]:
-    """Each bin starts from the one before, as in the paper's code."""
+    """Each bin starts from the one before."""
     mixture = None
     for sample in samples:
         if mixture is None:

@@ -37,7 +37,9 @@ def command(
         int | None,
         options.option("--components", "N", "Gaussians in a fit; by default chosen on held-out rows."),
     ] = None,
-    members: Annotated[int | None, options.option("--members", "N", "Fits to average; 4 by default.")] = None,
+    members: Annotated[
+        int | None, options.option("--members", "N", "Fits to average: 4, or 12 for few rows.")
+    ] = None,
     seed: Annotated[int | None, options.option("--seed", "N", "The same seed gives the same model.")] = None,
     credit: Annotated[
         str | None, options.option("--credit", "TEXT", "Whose data these are; saved in the model.")
@@ -64,7 +66,7 @@ def command(
         progress=_announced,
         on_table=lambda column_map, table: show_reading(column_map, table, len(table)),
         on_test=tests.append,
-        name=output.stem,
+        name=None if recipe and Path(recipe).exists() else output.stem,
         bands=options.parse_names(bands),
         z_column=z_column,
         class_column=class_column,

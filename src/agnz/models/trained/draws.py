@@ -35,7 +35,7 @@ def _draw_class(model: "TrainedModel", k: int, n: int, rng: np.random.Generator)
         return mixture.sample(n, rng)[0]
     # A magnitude from the counts, then a component and the other dimensions given that magnitude.
     dim = model.coordinates.dim(model.counts.band)
-    edges = np.linspace(*model.counts.magnitudes[[0, -1]], _COUNT_CELLS + 1)
+    edges = np.linspace(model.counts.magnitudes[0], model.counts.magnitudes[-1], _COUNT_CELLS + 1)
     centres = (edges[1:] + edges[:-1])[:, None] / 2
     shares = condition(mixture.marginal([dim]), Observations(centres, 0 * centres)).weights
     joint = shares * np.exp(model.counts.log_at(centres[:, 0])[k])[:, None]

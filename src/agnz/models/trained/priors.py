@@ -29,7 +29,7 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class RedshiftPrior:
-    """dN/dz as (len(magnitudes), len(z)). With a `band`, it depends on that magnitude; else it has one row."""
+    """dN/dz as (len(magnitudes), len(z)), at magnitudes in `band`. Without a band it has one row."""
 
     z: Floats
     density: Floats

@@ -65,7 +65,8 @@ def _with_redshift_prior(
         )
 
     moving = np.flatnonzero(model.has_redshift[model.labels])
-    grid = np.linspace(*model.coordinates.from_z(np.array(z_range)), _Z_POINTS)
+    first, last = model.coordinates.from_z(np.array(z_range))
+    grid = np.linspace(first, last, _Z_POINTS)
     z = np.clip(model.coordinates.to_z(grid), *z_range)
     target = np.array([prior.at(z, magnitude) for magnitude in prior.magnitudes]) * np.exp(grid)
     dims = [REDSHIFT] + ([] if prior.band is None else [model.coordinates.dim(prior.band)])
