@@ -33,10 +33,9 @@ def labelled(table: pa.Table, label: str) -> pa.Table:
     return table.filter(np.array(table["spec_class"].to_pylist()) == label)
 
 
-def in_folds(name: str, folds: int) -> pa.Table:
-    """The rows of a table's first `folds` folds."""
+def in_folds(name: str, *folds: int) -> pa.Table:
     table = read_table(name)
-    return table.filter(floats(table["fold"]) < folds)
+    return table.filter(np.isin(floats(table["fold"]), folds))
 
 
 def held_out_radio() -> Model:

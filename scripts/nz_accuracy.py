@@ -1,4 +1,6 @@
-"""Measure the N(z) estimates and rewrite docs/nz-accuracy.md: `python -m scripts.nz_accuracy`."""
+"""Rewrite the tables of docs/nz-accuracy.md: `python -m scripts.nz_accuracy`."""
+
+from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +9,8 @@ import agnz
 from agnz.catalogue import as_arrow
 from agnz.core.columns import floats
 from scripts.builtin.folds import fold_model
-from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
+from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled
+from scripts.pages import rewrite_tables
 
 REPEATS, SAMPLE_ROWS, PARENT_ROWS = 20, 1000, 100_000
 # Coverage is judged in the bins that hold at least this share of the sources.
@@ -23,43 +26,6 @@ HEADERS = [
     "In 95%",
     "Stacked, in 95%",
 ]
-
-PAGE = """# How close the N(z) estimates come
-
-`python -m scripts.nz_accuracy` writes this page. [The radio page](radio-nz.md) explains the estimates.
-
-Each figure under Prior, Medians, Stacked and Hierarchical is the largest gap between that cumulative
-distribution and the true one, at the default bins' edges; 0 is perfect. The last three columns are the share
-of bins whose true value lies in the hierarchical 68% and 95% intervals, and within two sampling errors of the
-stack. Only bins with at least 1% of the sources count. Extrapolated rows are included, and quasar samples
-are run with `--pure`.
-
-## Simulated samples with a shifted N(z)
-
-Sources are drawn from the model, then kept with a probability that depends on redshift alone. Each row is the
-mean over {repeats} samples, and the truth is the population's N(z). `radio` has WISE and the radio flux;
-`quasar` has SDSS alone.
-
-{simulated}
-
-## Real held-out samples
-
-`radio` is refitted without sky folds 0 and 1, and `quasar` without fold 0; these are the rows of those folds.
-The truth is each sample's own histogram of spectroscopic redshifts.
-
-Thinned by redshift, which is the case that the hierarchical estimate is for:
-
-{thinned}
-
-As observed, or cut by brightness. Such samples were selected by their photometry, so the stack needs no
-correction, and the most that the hierarchical estimate can do is to leave it alone:
-
-{observed}
-
-Over all the real samples, {covered68:.0%} of bins lie in the 68% interval and {covered95:.0%} in the 95% one.
-The hierarchical estimate is furthest off for {worst}. It reads any colours that are unlike the model's as a
-shift in redshift, so look for the cause wherever it differs much from the stack.
-"""
 
 
 def score(model, table: pa.Table, population: tuple[np.ndarray, np.ndarray] | None = None):
@@ -108,55 +74,63 @@ def simulated_lines(rng: np.random.Generator):
         yield line(f"`{name}`, {words}", SAMPLE_ROWS, np.mean(gaps, axis=0), np.hstack(inside))
 
 
-def real_samples(rng: np.random.Generator):
-    radio, quasar = held_out_radio(), fold_model("quasar", 0)
+def thin(table: pa.Table, chance, rng: np.random.Generator) -> pa.Table:
+    weights = chance(floats(table["z_spec"]))
+    return table.filter(rng.random(len(table)) < weights / weights.max())
+
+
+def radio_samples(folds: list[int], rng: np.random.Generator) -> dict[str, pa.Table]:
     largess, stripe82, g4jy, atlas = (
-        columns(in_folds(name, 2), WISE_AND_RADIO) for name in ("largess", "stripe82_vla", "g4jy", "atlas")
+        columns(in_folds(name, *folds), WISE_AND_RADIO)
+        for name in ("largess", "stripe82_vla", "g4jy", "atlas")
     )
-    dr5 = in_folds("dr5q", 1)
-
-    def thin(table: pa.Table, chance) -> pa.Table:
-        weights = chance(floats(table["z_spec"]))
-        return table.filter(rng.random(len(table)) < weights / weights.max())
-
-    thinned = {
-        "LARGESS, min(z, 1)^1.5": (radio, thin(largess, lambda z: np.minimum(z, 1) ** 1.5)),
-        "LARGESS, exp(-3z)": (radio, thin(largess, lambda z: np.exp(-3 * z))),
-        "DR5 quasars, exp(-1.5z)": (quasar, thin(dr5, lambda z: np.exp(-1.5 * z))),
-        "DR5 quasars, min(z, 3)^2": (quasar, thin(dr5, lambda z: np.minimum(z, 3) ** 2)),
+    colour = floats(largess["w1mpro"]) - floats(largess["w2mpro"])
+    return {
+        "LARGESS, thinned by min(z, 1)^1.5": thin(largess, lambda z: np.minimum(z, 1) ** 1.5, rng),
+        "LARGESS, thinned by exp(-3z)": thin(largess, lambda z: np.exp(-3 * z), rng),
+        "LARGESS": largess,
+        "LARGESS, W1 > 15": largess.filter(floats(largess["w1mpro"]) > 15),
+        "LARGESS, over 20 mJy": largess.filter(floats(largess["radio_flux_mjy"]) > 20),
+        "LARGESS, W1 - W2 > 0.8": largess.filter(colour > 0.8),
+        "LARGESS, W1 - W2 < 0.3": largess.filter(colour < 0.3),
+        "Stripe 82 VLA": stripe82,
+        "G4Jy": g4jy,
+        "ATLAS": atlas,
     }
-    observed = {
-        "LARGESS": (radio, largess),
-        "LARGESS, W1 > 15": (radio, largess.filter(floats(largess["w1mpro"]) > 15)),
-        "LARGESS, over 20 mJy": (radio, largess.filter(floats(largess["radio_flux_mjy"]) > 20)),
-        "Stripe 82 VLA": (radio, stripe82),
-        "G4Jy": (radio, g4jy),
-        "ATLAS": (radio, atlas),
-        "DR5 quasars": (quasar, dr5),
-        "BOSS quasars": (quasar, labelled(in_folds("boss_stripe82", 1), "QSO")),
+
+
+def quasar_samples(fold: int, rng: np.random.Generator) -> dict[str, pa.Table]:
+    dr5 = in_folds("dr5q", fold)
+    return {
+        "DR5 quasars, thinned by exp(-1.5z)": thin(dr5, lambda z: np.exp(-1.5 * z), rng),
+        "DR5 quasars, thinned by min(z, 3)^2": thin(dr5, lambda z: np.minimum(z, 3) ** 2, rng),
+        "DR5 quasars": dr5,
+        "BOSS quasars": labelled(in_folds("boss_stripe82", fold), "QSO"),
     }
-    return thinned, observed
+
+
+def real_lines(runs):
+    """A line for each sample of the (model, samples) `runs`, averaged over those that have it."""
+    scores = defaultdict(list)
+    for model, samples in runs:
+        for name, table in samples.items():
+            scores[name].append((len(table), *score(model, table)))
+    scores["All"] = [each for found in scores.values() for each in found]
+    for name, found in scores.items():
+        rows, gaps, inside = zip(*found, strict=True)
+        yield line(name, round(np.mean(rows)), np.mean(gaps, axis=0), np.hstack(inside))
 
 
 def main() -> None:
-    rng = np.random.default_rng(0)
-    simulated, tables, scores = markdown(HEADERS, simulated_lines(rng)), [], {}
-    for samples in real_samples(rng):
-        scores |= {name: score(*sample) for name, sample in samples.items()}
-        tables.append(
-            markdown(HEADERS, (line(name, len(rows), *scores[name]) for name, (_, rows) in samples.items()))
-        )
-    covered68, covered95, _ = np.hstack([inside for _, inside in scores.values()]).mean(axis=1)
-    page = PAGE.format(
-        repeats=REPEATS,
-        simulated=simulated,
-        thinned=tables[0],
-        observed=tables[1],
-        covered68=covered68,
-        covered95=covered95,
-        worst=max(scores, key=lambda name: scores[name][0][-1]),
-    )
-    (DOCS / "nz-accuracy.md").write_text(page, encoding="utf-8")
+    rng = np.random.default_rng(1)
+    tuned = [
+        (held_out_radio(), radio_samples([0, 1], rng)),
+        (fold_model("quasar", 0), quasar_samples(0, rng)),
+    ]
+    fresh = [(fold_model("radio", fold), radio_samples([fold], rng)) for fold in (2, 3, 4)]
+    fresh.append((fold_model("quasar", 1), quasar_samples(1, rng)))
+    lines = {"fresh": real_lines(fresh), "tuned": real_lines(tuned), "simulated": simulated_lines(rng)}
+    rewrite_tables(DOCS / "nz-accuracy.md", ((name, [HEADERS, *rows]) for name, rows in lines.items()))
 
 
 if __name__ == "__main__":

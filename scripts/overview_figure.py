@@ -12,7 +12,7 @@ from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_f
 
 def main() -> None:
     figure, (source, sample, quasars) = panels(3, size=(4.3, 3.7))
-    radio = held_out_radio().predict(columns(in_folds("largess", 2), WISE_AND_RADIO))
+    radio = held_out_radio().predict(columns(in_folds("largess", 0, 1), WISE_AND_RADIO))
     z = floats(radio.arrow["z_spec"])
     # The source whose class is least certain between a galaxy and a quasar shows the parts best.
     shares = [floats(radio.arrow[f"p_{name}"]) for name in ("lerg", "herg", "qso")]
@@ -25,7 +25,7 @@ def main() -> None:
     sample.set_xlim(0, 2.6)
     sample.set_title(f"{len(z):,} radio sources, from WISE and radio flux", fontsize="medium")
 
-    found = fold_model("quasar", 0).predict(in_folds("dr5q", 1)).arrow
+    found = fold_model("quasar", 0).predict(in_folds("dr5q", 0)).arrow
     plots.photoz(floats(found["z_spec"]), floats(found["z_median"]), ax=quasars)
     quasars.set_title(f"{len(found):,} quasars, most from SDSS alone", fontsize="medium")
     (DOCS / "images").mkdir(exist_ok=True)

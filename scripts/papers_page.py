@@ -138,7 +138,7 @@ def range_tables() -> dict[str, str]:
                 *shares,
             ]
         )
-    tests, held = [], columns(in_folds("stripe82_vla", 2), WISE_AND_RADIO)
+    tests, held = [], columns(in_folds("stripe82_vla", 0, 1), WISE_AND_RADIO)
     for name, each in (("glowacki2017", model), ("radio", held_out_radio())):
         below, every = (
             agnz.nz(held, each, include="extrapolated", reference=held, reference_z_max=limit).ks
@@ -169,7 +169,7 @@ def quasar_tables() -> dict[str, str]:
         ["Paper, SDSS", "103,601", "about 90%", "-", "-"],
         ["Paper, SDSS + WISE", "103,601", "about 97%", "about 95%", "about 76%"],
     ]
-    dr5 = with_wise(in_folds("dr5q", 1))
+    dr5 = with_wise(in_folds("dr5q", 0))
     # Both models are judged on the rows that lie in the published one's range.
     dr5 = dr5.filter(published.predict(dr5).pdf.is_valid & (floats(dr5["z_spec"]) >= 0.3))
     stars, selection = [], []
@@ -181,7 +181,7 @@ def quasar_tables() -> dict[str, str]:
                 percent(np.mean(each)) for each in (floats(found["p_qso"]) > 0.8, miss < 0.3, miss < 0.1)
             )
             recovery.append([f"`{name}`, {bands}", f"{len(dr5):,}", *shares])
-    known_stars = in_folds("dr7_stars", 1)
+    known_stars = in_folds("dr7_stars", 0)
     known_stars = known_stars.filter(published.predict(known_stars).pdf.is_valid)
     for name, model in (("xdqsoz", published), ("quasar", ours)):
         quasar = floats(model.predict(known_stars).arrow["p_qso"])
@@ -191,7 +191,7 @@ def quasar_tables() -> dict[str, str]:
 
     samples = {"DR5": "dr5q", "Stripe 82 VLA": "stripe82_vla", "z > 4 AGN": "high_z"}
     for title, name in samples.items():
-        table = with_wise(labelled(in_folds(name, 1), "QSO"))
+        table = with_wise(labelled(in_folds(name, 0), "QSO"))
         table = table.filter(published.predict(table).pdf.is_valid)
         for words, bounds in (("z < 1", (None, 1)), ("z > 2.5", (2.5, None))):
             curves = [

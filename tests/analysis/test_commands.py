@@ -16,7 +16,8 @@ def files(tmp_path_factory):
     write_table(radio_sources(), folder / "in.fits")
     write_table(radio_sources()[:0], folder / "empty.fits")
     predict_file(folder / "in.fits", folder / "result.fits", "radio", pdf=folder / "pdf.parquet")
-    predict_file(folder / "in.fits", folder / "slim.fits", "radio", keep=["z_spec", "spec_class"])
+    for name in ("slim.fits", "slim.csv"):
+        predict_file(folder / "in.fits", folder / name, "radio", keep=["z_spec", "spec_class"])
     predict_file(folder / "in.fits", folder / "result.csv", "radio")
     return folder
 
@@ -48,6 +49,7 @@ def test_commands_equal_their_python_calls(run):
     "saved",
     [
         "result.fits",
+        "result.csv",
         "result.fits --pdf pdf.parquet",
         "slim.fits --pdf pdf.parquet",
         "result.csv --pdf pdf.parquet",
@@ -59,11 +61,14 @@ def test_a_saved_result_gives_what_the_catalogue_does(run, saved):
         assert again["redshift"][name]["value"] == pytest.approx(direct["redshift"][name]["value"], abs=0.01)
     direct, again = run("nz in.fits -m radio --json"), run(f"nz {saved} --json")
     np.testing.assert_allclose(again["stacked"], direct["stacked"], atol=3e-3)
-    np.testing.assert_allclose(again["hierarchical"]["mean"], direct["hierarchical"]["mean"], atol=0.02)
-    assert any("only in part" in note for note in again["notes"]) == saved.startswith("slim")
+    if saved.startswith("slim"):
+        assert again["hierarchical"] is None
+        assert "--model" in again["notes"][-1]
+    else:
+        np.testing.assert_allclose(again["hierarchical"]["mean"], direct["hierarchical"]["mean"], atol=0.02)
 
 
-@pytest.mark.parametrize("saved", ["slim.fits", "result.csv"])
+@pytest.mark.parametrize("saved", ["slim.fits", "slim.csv"])
 def test_without_p_of_z_the_columns_still_give_scores(run, saved):
     direct, again = run("evaluate in.fits -m radio --json"), run(f"evaluate {saved} --json")
     assert "crps" not in again["redshift"]

@@ -103,7 +103,8 @@ def distance(shares, z, edges):
 def test_hierarchical_corrects_a_shift_that_stacking_does_not():
     table = radio_sources(6000)
     z = column(table, "z_spec")
-    kept = np.random.default_rng(0).random(len(z)) < np.minimum(z / 1.2, 1) ** 2
+    # With the seed of the sources, the same numbers would pick their classes and thin them.
+    kept = np.random.default_rng(1).random(len(z)) < np.minimum(z / 1.2, 1) ** 2
     result = nz(table.filter(kept), "radio", include="extrapolated")
     fitted, stacked = (
         distance(shares, z[kept], result.edges) for shares in (result.hierarchical.mean, result.stacked)
@@ -139,6 +140,34 @@ def test_hierarchical_intervals_cover_a_known_population():
         assert np.quantile(draws @ centres, 0.025) > prior @ centres, "too wide to rule out the prior"
     assert np.mean(inside) >= 0.93
     assert np.mean(errors, axis=0)[0] < 0.6 * np.mean(errors, axis=0)[1]
+
+
+@pytest.mark.parametrize("cut", ["red", "blue", "faint with nearby colours"])
+def test_hierarchical_does_not_take_a_colour_cut_for_a_shift(cut):
+    table, model = radio_sources(6000), agnz.load("radio")
+    colour = w1_of(table) - (22.5 - 3.339 - 2.5 * np.log10(np.maximum(column(table, "w2_ab_nmgy"), 1e-3)))
+    alone = model.predict(table, columns=dict.fromkeys(["w2", "w3", "w4"], "none"))
+    is_nearer = column(model.predict(table).arrow, "z_median") < 0.93 * column(alone.arrow, "z_median")
+    picked = table.filter(
+        {"red": colour > 0.8, "blue": colour < 0.3}.get(cut, is_nearer & (w1_of(table) > 15))
+    )
+    found, z = nz(picked, model, include="extrapolated"), column(picked, "z_spec")
+    assert distance(found.hierarchical.mean, z, found.edges) < distance(found.stacked, z, found.edges) + 0.02
+
+
+@pytest.mark.parametrize("name", ["radio", "glowacki2017", "glowacki2017-lda"])
+def test_a_csv_result_finds_its_model(tmp_path, name):
+    prediction = agnz.load(name).predict(radio_sources())
+    prediction.write(tmp_path / "result.csv")
+    result = nz(tmp_path / "result.csv")
+    assert result.model == name
+    np.testing.assert_allclose(result.stacked, nz(prediction).stacked, atol=1e-5)
+
+
+def test_a_csv_result_of_other_priors_is_not_taken_for_the_default(tmp_path):
+    agnz.load("radio", class_fractions="equal").predict(radio_sources()).write(tmp_path / "result.csv")
+    with pytest.raises(AgnzError, match="--pdf"):
+        nz(tmp_path / "result.csv")
 
 
 def test_one_source_says_little_of_its_population():

@@ -26,7 +26,7 @@ def run(options):
 
 
 def test_the_command_writes_what_python_returns(field, capsys, tmp_path):
-    assert run("-o matched.fits --radius 2.5 --min-snr 2 --plot figure.png --curves curves.csv") == 0
+    assert run("-o matched.fits --radius 2.5 --min-snr 2 --figure figure.png --curves curves.csv") == 0
     expected = match(field.radio, field.reference, radius=2.5, min_snr=2)
     table = Table.read("matched.fits")
     np.testing.assert_array_equal(table["match_flags"], expected.table["match_flags"])
@@ -45,7 +45,7 @@ def test_the_command_writes_what_python_returns(field, capsys, tmp_path):
         "",
         "-o radio.fits --overwrite",
         "-o out.xyz",
-        "-o out.fits --plot a.doc",
+        "-o out.fits --figure a.doc",
         "-o out.fits --curves out.fits",
         "-o out.fits --depth 17",
     ],

@@ -104,6 +104,6 @@ DUST_FILES = {
     "both scales": {"EXTINCTION": np.where(np.arange(N)[:, None] % 2, SFD, SF11) * EBV[:, None]},
     "split": split({"EXTINCTION": np.outer(EBV, SF11)}),
     "two bands": {"extinction_g": EBV * SF11[1], "extinction_i": EBV * SF11[3]},
-    "u alone": {"extinction_u": EBV * SFD[0]},
+    "u alone": {"A_u": EBV * SFD[0]},
     "transmission": {"MW_TRANSMISSION_G": 10 ** (-0.4 * 3.214 * EBV)},
 }

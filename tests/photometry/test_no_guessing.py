@@ -183,3 +183,36 @@ def test_a_model_trained_on_unnamed_letters_never_takes_sdss_for_them():
     with pytest.raises(AgnzError, match="found none of the bands"):
         read(sources.SDSS_FILES["SkyServer"], request)
     assert choose_bands(table, ["g"], ReadOptions(optical="decam")) == (BANDS["decam_g"],)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"vmag": MAGS},
+        {"KiDS_ID": MAGS},
+        {"rmag": MAGS + 6},
+        {"rmag": MAGS + 2, "e_rmag": np.full(sources.N, 0.003)},
+    ],
+)
+def test_ugriz_is_not_sdss_against_the_evidence(others):
+    letters = {f"{letter}mag": MAGS for letter in "ugriz"}
+    assert found(letters, QUASAR)["r"] == "rmag"
+    with pytest.raises(AgnzError, match="--optical sdss"):
+        read(letters | others, QUASAR)
+    assert found(letters | others, QUASAR, optical="sdss")["r"] == "rmag"
+
+
+@pytest.mark.parametrize(("scale", "coefficient"), [("sfd98", 2.751), ("sf11", 2.285)])
+def test_one_extinction_needs_its_scale(scale, coefficient):
+    lone = {"extinction_r": coefficient * sources.EBV}
+    table = {"modelMag_g": MAGS}
+    with pytest.raises(AgnzError, match=f"extinction=extinction_r:r.*:{scale}"):
+        read(table | lone)
+    declared = read(table | lone, columns={"extinction": f"extinction_r:r:{scale}"})
+    np.testing.assert_allclose(declared.flux, read(table | {"ebv": sources.EBV}).flux)
+    assert list(found(WISE | lone)) == list(sources.WISE)
+
+
+def test_a_column_is_not_read_as_two_bands():
+    with pytest.raises(AgnzError, match="both w1 and w2"):
+        read(WISE, columns={"w1": "w2mpro"})

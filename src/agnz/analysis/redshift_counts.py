@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from agnz.analysis.baseline import Baseline
 from agnz.analysis.block import Block
 from agnz.analysis.distribution import RELATIVE, Distribution
-from agnz.analysis.hierarchical import CAUTIOUS, FREE, infer_fractions
+from agnz.analysis.hierarchical import infer_fractions
 from agnz.analysis.nz_results import Posterior, RedshiftDistribution
 from agnz.analysis.range_counts import RangeCounter
 from agnz.analysis.reference import compare_with_reference, read_reference
@@ -21,7 +21,6 @@ from agnz.core.errors import AgnzError
 
 MOST_BINS = 200
 _FITTED_ROWS = 10_000
-_LARGE_CORRECTION = 0.1
 # These models' p(z) is a recipe, not a prior times a likelihood, so dividing by a prior makes it worse.
 _EMPIRICAL = "glowacki2017"
 _STANDARD_EDGES = np.concatenate([np.arange(0, 10) / 10, np.arange(5, 15) / 5, np.arange(6, 41) / 2])
@@ -139,15 +138,6 @@ class RedshiftCounter:
         curves, draws = {"stacked": self._stack}, self._draws(effective, notes)
         if draws is not None:
             curves["hierarchical"] = draws.mean(axis=0)
-            if (
-                np.abs(np.cumsum(curves["hierarchical"] - self._stack / self._weight)).max()
-                > _LARGE_CORRECTION
-            ):
-                notes.append(
-                    "The hierarchical estimate is far from the stack. Prefer it if redshift itself decided "
-                    "which sources are in the sample; prefer the stack if their colours did, or if those "
-                    "are unlike the model's."
-                )
         return RedshiftDistribution(
             model=self._run.name,
             census=self._census,
@@ -178,17 +168,16 @@ class RedshiftCounter:
             return None
         if not self._baseline.bands:
             notes.append(
-                "Without the model and the photometry, a flux limit cannot be told from a shift in redshift, "
-                "so the hierarchical estimate corrects only in part. Run on the catalogue with --model."
+                "There is no hierarchical estimate: without the model and the photometry, a flux limit "
+                "cannot be told from a shift in redshift. Run on the catalogue with --model."
             )
+            return None
         probabilities, weights, *photometry = self._fitted.columns()
         weights = np.maximum(weights, 1 / self._fitted.cutoff)
         baseline = self._baseline.probabilities(photometry, len(weights))
-        stacked, scales = self._stack / self._weight, FREE if self._baseline.bands else CAUTIOUS
+        stacked = self._stack / self._weight
         with threadpool_limits(1, "blas"):
-            return infer_fractions(
-                probabilities, baseline, weights, self._fine, stacked, self._prior, count, scales
-            )
+            return infer_fractions(probabilities, baseline, weights, self._fine, stacked, self._prior, count)
 
 
 def nz(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
-from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from agnz.analysis.block import Block
+from agnz.analysis.unrecorded import facts_from_columns, recover_meta
 from agnz.catalogue import find_column
 from agnz.core.arrays import Floats
 from agnz.core.columns import is_vector
@@ -75,7 +75,9 @@ class Run:
         self.stream = open_predictions(self._data, keep=(), **self._options)
         self.meta, self.head, self.has_pdf = self.stream.meta, self.stream.head, self.stream.has_pdf
         self.model, self.column_map = self.stream.model, self.stream.column_map
-        facts = self.meta if "classes" in self.meta else _facts_from_columns(self.head.schema.names)
+        if "classes" not in self.meta and not self.has_pdf:
+            self.meta = recover_meta(self.head)
+        facts = self.meta if "classes" in self.meta else facts_from_columns(self.head.schema.names)
         self.name: str = facts["model"]
         self.classes: tuple[str, ...] = tuple(facts["classes"])
         self.z_range: tuple[float, float] | None = facts["z_range"] and tuple(facts["z_range"])
@@ -137,9 +139,9 @@ class Run:
             remedy = (
                 "run it on the photometry with --model, not --pdf"
                 if by_class
-                else "add --pdf FILE, or --model"
+                else "add the --pdf FILE that was saved with this result, or --model to work from photometry"
             )
-            raise AgnzError(f"{purpose} needs p(z){' for each class' * by_class}: {remedy}")
+            raise AgnzError(f"{purpose} needs the full p(z){' for each class' * by_class}: {remedy}")
         return self.z_range
 
     def find_model(self) -> bool:
@@ -192,22 +194,3 @@ class Run:
         if not np.allclose(inference.class_probabilities, block.probabilities, atol=1e-3, equal_nan=True):
             raise AgnzError("the result no longer follows from its photometry; add --pdf FILE, or --model")
         return block
-
-
-def _facts_from_columns(names: list[str]) -> dict[str, Any]:
-    """For a result saved as CSV, which records nothing of its model."""
-    before = reversed(names[: names.index("best_class")])
-    classes = [name[2:] for name in takewhile(lambda name: name.startswith("p_"), before)][::-1]
-    if not classes:
-        raise AgnzError("the result has lost its class probabilities; to work from photometry, add --model")
-    assumed = next(
-        (name for name in classes if any(column.startswith(f"p_{name}_z_") for column in names)), None
-    )
-    z_range = (0.0, np.inf) if "z_median" in names else None
-    return {
-        "model": "result",
-        "classes": classes,
-        "z_range": z_range,
-        "redshift_class": assumed,
-        "z_edges": (),
-    }

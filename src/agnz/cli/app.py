@@ -4,12 +4,14 @@ import errno
 import gc
 import os
 import pkgutil
+import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -21,6 +23,8 @@ from agnz.core.errors import AgnzError
 # What a batch system's time limit and a closed terminal send.
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_LIST_OPTIONS = ("--bands", "--bins", "--flux-cuts", "--include", "--keep", "--rows", "--z-edges",
+                 "--z-range", "--band-mhz", "--plane")  # fmt: skip
 
 
 def _print_version(wanted: bool) -> None:
@@ -91,10 +95,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.freeze()
 
 
+def _join_lists(arguments: list[str]) -> list[str]:
+    """Read `--z-edges 0.4 1.0` as `--z-edges 0.4,1.0`, up to the next option, file or typed source."""
+    joined: list[str] = []
+    for word in arguments:
+        is_item = re.fullmatch(r"[\w,]+|[\d.,]+", word) and not Path(word).exists()
+        if is_item and len(joined) > 1 and joined[-2] in _LIST_OPTIONS:
+            joined[-1] = f"{joined[-1].rstrip(',')},{word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def _run(arguments: list[str]) -> int:
     try:
         with _unwinding_on_signals():
-            build_app(arguments[0] if arguments else None)(args=arguments, prog_name="agnz")
+            build_app(arguments[0] if arguments else None)(args=_join_lists(arguments), prog_name="agnz")
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

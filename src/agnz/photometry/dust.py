@@ -1,7 +1,7 @@
 """Galactic reddening for each row, from whatever the file holds."""
 
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from agnz.photometry.request import ReadOptions
 
 # A / E(B-V) in ugriz: Schlegel et al. 1998, then Schlafly & Finkbeiner 2011. SDSS files hold either.
 SDSS_SCALES = np.array([[BANDS[name].dust for name in SDSS], [4.239, 3.303, 2.285, 1.698, 1.263]])
+SCALE_NAMES = ("sfd98", "sf11")
 EXTINCTION_VECTORS = ("extinction", "gal_ext")
 EXTINCTION_NAMES = ("extinction_{}", "extinct_{}", "ext_{}", "gal_ext_{}")
 EBV_NAMES = ("ebv", "E(B-V)", "ebv_sfd", "sfd_ebv", "ebv_sfd98", "mw_ebv", "ebv_mw", "gal_ebv", "ebv_gal")
@@ -29,17 +30,19 @@ class Dust:
     Attributes:
         kind: "ebv", "extinction", "transmission", "constant" or "sfd".
         places: its columns; `bands` names the band of each extinction or transmission.
+        scale: of a lone extinction, one of `SCALE_NAMES`. Several extinctions tell it by their ratios.
     """
 
     kind: str
     places: tuple[Place, ...] = ()
     bands: tuple[str, ...] = ()
     constant: float = 0.0
+    scale: str | None = None
 
     def __str__(self) -> str:
         columns = ", ".join(dict.fromkeys(place.column for place in self.places))
         if self.kind == "extinction":
-            scale = "on either SDSS scale" if len(self.places) > 1 else "taken to be on Schlegel's scale"
+            scale = f"on the {self.scale} scale" if self.scale else "on either SDSS scale"
             return f"extinction in {columns}, {scale}"
         return {
             "ebv": f"E(B-V) in {columns}",
@@ -53,7 +56,11 @@ class Dust:
         columns = [numbers[place] for place in self.places]
         with np.errstate(all="ignore"):
             if self.kind == "extinction":
-                ebv = _from_extinction(columns, SDSS_SCALES[:, [SDSS.index(name) for name in self.bands]])
+                scales = SDSS_SCALES[:, [SDSS.index(name) for name in self.bands]]
+                if self.scale:
+                    ebv = columns[0] / scales[SCALE_NAMES.index(self.scale), 0]
+                else:
+                    ebv = _from_extinction(columns, scales)
             elif self.kind == "transmission":
                 ebv = -2.5 * np.log10(columns[0]) / BANDS[self.bands[0]].dust
             elif self.kind == "sfd":
@@ -63,8 +70,11 @@ class Dust:
         return np.where((ebv >= 0) & (ebv < LARGEST_EBV), ebv, np.nan)
 
 
-def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
-    """What the user named; else an SDSS extinction, E(B-V) or a transmission, in that order."""
+def find_dust(sample: Sample, options: ReadOptions, *, is_sensitive: bool) -> Dust | None:
+    """What the user named; else an SDSS extinction, E(B-V) or a transmission, in that order.
+
+    Unless a band `is_sensitive` to dust, the scale of an extinction does not matter.
+    """
     given = options.columns.get("ebv", options.ebv)
     if isinstance(given, str) and given.lower() == "sfd":
         _sfd_map()
@@ -78,9 +88,7 @@ def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
         if elements := sample.vector(name, len(SDSS)):
             return Dust("extinction", tuple(elements), SDSS)
     if named:
-        raise AgnzError(
-            f"--column extinction={named} names no column of five values, for ugriz; or give --ebv"
-        )
+        return _declared_extinction(sample, named)
 
     found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
     found["u"] = found["u"] or sample.first(["a_u"])  # the SDSS quasar catalogues'
@@ -97,7 +105,28 @@ def find_dust(sample: Sample, options: ReadOptions) -> Dust | None:
     for word, band in (OPTICAL_SURVEYS["decam"] | {"w1": "w1", "w2": "w2"}).items():
         if (column := sample.first([f"mw_transmission_{word}"])) and not sample.width(column):
             return Dust("transmission", (Place(column),), (band,))
-    return by_band if extinctions else None
+    if not extinctions:
+        return None
+    column, band = by_band.places[0].column, by_band.bands[0]
+    # The SDSS quasar catalogues' A_u and the XDQSO catalogue's extinction are on the older scale.
+    if is_sensitive and column.lower() != "a_u" and not sample.first(["qsolowzlike"]):
+        raise AgnzError(
+            f"{column} alone does not tell its scale, and the two differ by a fifth; add --column "
+            f"extinction={column}:{band}:sfd98 (Schlegel et al. 1998) or :sf11 "
+            "(Schlafly & Finkbeiner 2011), or give --ebv"
+        )
+    return replace(by_band, scale=SCALE_NAMES[0])
+
+
+def _declared_extinction(sample: Sample, text: str) -> Dust:
+    column, *words = text.rsplit(":", 2)
+    band, scale = (word.lower() for word in words) if len(words) == 2 else ("", "")
+    if band not in SDSS or scale not in SCALE_NAMES:
+        raise AgnzError(
+            f"--column extinction={text} names no column of five values, for ugriz. Write one band's as "
+            f"COLUMN:BAND:SCALE, such as A_r:r:sfd98 or A_r:r:sf11; or give --ebv"
+        )
+    return Dust("extinction", (sample.locate(column),), (band,), scale=scale)
 
 
 def _from_extinction(extinctions: list[Floats], scales: Floats) -> Floats:

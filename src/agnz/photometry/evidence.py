@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agnz.core.arrays import Bools
+from agnz.core.arrays import Bools, Floats
 from agnz.core.errors import AgnzError
 from agnz.photometry.bands import WISE, Band
 from agnz.photometry.decoding import real_magnitudes
@@ -128,18 +128,18 @@ def check_vega(readings: list[Reading], sample: Sample) -> None:
     signs = [
         f"most of {wise[name].value} is fainter than {_BEYOND_VEGA[name]}"
         for name in wise
-        if _is_usual(values[name][real[name]] > _BEYOND_VEGA[name], 0.75)
+        if is_usual(values[name][real[name]] > _BEYOND_VEGA[name], 0.75)
     ]
     if wise.keys() >= {"w1", "w2"}:
         both = real["w1"] & real["w2"]
         colour = values["w1"][both] - values["w2"][both]
-        if _is_usual((colour > -1) & (colour < -0.25), 0.5):
+        if is_usual((colour > -1) & (colour < -0.25), 0.5):
             signs.append("W1 - W2 is mostly below -0.25, bluer than a star")
     if "w2" in wise and wise["w2"].error is not None and not wise["w2"].is_ivar:
         error = sample[wise["w2"].error]
         measured = real["w2"] & (error > 0) & (error < 9)
-        depth = values["w2"][measured] - 2.5 * np.log10(5 * LN_FLUX_PER_MAG * error[measured])
-        if _is_usual(depth > _BEYOND_W2_DEPTH, 0.6):
+        depth = depth_of(values["w2"][measured], error[measured])
+        if is_usual(depth > _BEYOND_W2_DEPTH, 0.6):
             signs.append("W2 is fainter than WISE can measure so precisely")
     if signs:
         columns = ", ".join(str(reading.value) for reading in wise.values())
@@ -149,5 +149,10 @@ def check_vega(readings: list[Reading], sample: Sample) -> None:
         )
 
 
-def _is_usual(sign: Bools, share: float) -> bool:
+def depth_of(magnitude: Floats, error: Floats) -> Floats:
+    """The 5-sigma limit that each measurement implies."""
+    return magnitude - 2.5 * np.log10(5 * LN_FLUX_PER_MAG * error)
+
+
+def is_usual(sign: Bools, share: float) -> bool:
     return len(sign) >= ENOUGH_ROWS and bool(sign.mean() > share)

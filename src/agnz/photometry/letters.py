@@ -3,6 +3,7 @@
 The letter does not say whose filter it is, and `z` may be a redshift, so these need evidence.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,15 @@ import numpy as np
 from agnz.photometry.bands import OPTICAL_SURVEYS
 from agnz.photometry.conventions import ERROR_NAMES, LETTER_PATTERNS
 from agnz.photometry.decoding import real_magnitudes
+from agnz.photometry.evidence import depth_of, is_usual
 from agnz.photometry.places import Place, Sample
 from agnz.photometry.recognition import Reading, with_companions
 from agnz.photometry.units import is_blank_unit
 
 HIGHEST_REDSHIFT = 8.0
+# A magnitude past the 5-sigma depth of SDSS in r.
+_BEYOND_SDSS = 24.0
+_OTHER_UGRI = r"(?i)(?<![a-z])(cfht|megacam|kids|vst|omegacam|skymapper|smss|hsc|lsst|decam|s-?plus)"
 
 
 @dataclass(frozen=True)
@@ -23,15 +28,11 @@ class Family:
 
     readings: dict[str, Reading]
     surveys: tuple[str, ...]  # those whose filters these could be
+    is_sdss: bool = False  # without the user saying so
 
     @property
     def columns(self) -> str:
         return ", ".join(reading.value.column for reading in self.readings.values())
-
-    @property
-    def is_sdss(self) -> bool:
-        """Of the surveys that agnz knows, only SDSS has u and no y."""
-        return "sdss" in self.surveys and self.readings.keys() >= set("ugri")
 
     def as_survey(self, survey: str) -> list[Reading]:
         bands = OPTICAL_SURVEYS[survey]
@@ -62,8 +63,26 @@ def letter_families(sample: Sample, taken: set[str]) -> list[Family]:
         is_johnson = bool(has & set("bv")) and not has >= set("gr")
         surveys = [name for name, bands in OPTICAL_SURVEYS.items() if readings.keys() <= bands.keys()]
         if readings:
-            families.append(Family(readings, () if is_johnson else tuple(surveys)))
+            # Of the surveys that agnz knows, only SDSS has u and no y. A v among them is SkyMapper's.
+            is_sdss = readings.keys() >= set("ugri") and "sdss" in surveys and has & set("bv") != {"v"}
+            is_sdss = is_sdss and "auto" not in pattern and not _points_elsewhere(readings["r"], sample)
+            families.append(Family(readings, () if is_johnson else tuple(surveys), is_sdss))
     return families
+
+
+def _points_elsewhere(r: Reading, sample: Sample) -> bool:
+    """Whether the file names another survey with ugri filters, or its r band is too deep for SDSS."""
+    texts = [*sample.names, sample.description(r.value.column)]
+    if any(re.search(_OTHER_UGRI, text) for text in texts) and "sdss" not in texts[-1].lower():
+        return True
+    if r.unit != "mag" or sample.is_text(r.value.column):
+        return False
+    depths = magnitudes = sample[r.value]
+    if r.error is not None and not r.is_ivar:
+        with np.errstate(all="ignore"):
+            depths = np.fmax(magnitudes, depth_of(magnitudes, sample[r.error]))
+    depths = depths[np.isin(magnitudes, real_magnitudes(magnitudes)) & np.isfinite(depths)]
+    return is_usual(depths > _BEYOND_SDSS, 0.5)
 
 
 def _could_be_band(sample: Sample, column: str, if_empty: bool) -> bool:

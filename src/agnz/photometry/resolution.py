@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import combinations
 
 import pyarrow as pa
 
@@ -44,6 +45,7 @@ def resolve(sample: pa.Table, request: Request, options: ReadOptions | None = No
             if reading is not None:
                 reading = settle(band, with_declared_error(reading, head, options), head, options)
                 readings.append(replace(reading, dereddened=reading.dereddened or options.dereddened))
+    _check_distinct(readings)
     check_vega(readings, head)
     notes = _left_out(request, readings, known, unplaced, options, head)
     _check_enough(request, readings, notes, head)
@@ -52,7 +54,8 @@ def resolve(sample: pa.Table, request: Request, options: ReadOptions | None = No
     reddened = [
         bands[r.band] for r in readings if request.deredden and bands[r.band].dust and not r.dereddened
     ]
-    dust = find_dust(head, options) if reddened else None
+    is_sensitive = any(band.is_dust_sensitive for band in reddened)
+    dust = find_dust(head, options, is_sensitive=is_sensitive) if reddened else None
     flag_columns = _flag_columns(head, request, readings, known, options)
     notes += _error_notes(readings, options) + _dust_notes(readings, reddened, dust)
     if request.point_sources:
@@ -127,7 +130,7 @@ def _left_out(
 
     optical = {name for bands in OPTICAL_SURVEYS.values() for name in bands.values()}
     if foreign := [r for r in known if r.band in optical - set(request.names) and r.value.column not in used]:
-        notes.append(f"Left out {columns(foreign)}: the model was not made for these filters.")
+        notes.append(f"Left out {columns(foreign)}: not among the model's bands.")
     if psf := [reading for reading in known if reading.band in lacking and reading.aperture == "psf"]:
         notes.append(
             f"Left out {columns(psf)}: PSF magnitudes miss a galaxy's light (--aperture psf uses them)."
@@ -140,8 +143,19 @@ def _left_out(
     if "radio" in lacking and (other := sample.first(_OTHER_RADIO_FLUXES)):
         notes.append(f"Left out {other}: if it is at 1.4 GHz, add --column radio={other}:mJy (or :Jy).")
     if guessed := [reading for reading in readings if reading.origin == "letter" and not options.optical]:
-        notes.append(f"Took {columns(guessed)} for SDSS bands, since there is a u and no y (see --optical).")
+        notes.append(
+            f"Took {columns(guessed)} for SDSS: there is a u, and no sign of another survey (see --optical)."
+        )
     return notes
+
+
+def _check_distinct(readings: list[Reading]) -> None:
+    for first, second in combinations(readings, 2):
+        if first.value == second.value:
+            raise AgnzError(
+                f"{first.value} would be read as both {first.band} and {second.band}; give each band its own "
+                f"column with --column, or leave one out with --column {second.band}=none"
+            )
 
 
 def _check_enough(request: Request, readings: list[Reading], notes: list[str], sample: Sample) -> None:

@@ -86,7 +86,7 @@ def command(
     min_probability: Annotated[float | None, _option("P", "The least that counts as a match; 0.5.")] = None,
     min_snr: Annotated[float | None, _option("S/N", "Reject counterparts below this in --snr-bands.")] = None,
     snr_bands: Annotated[str | None, _option("BAND,...", "The bands of --min-snr; w1,w2,w3.")] = None,
-    plot: Annotated[Path | None, _option("FILE", "Draw separations, reliability and completeness.")] = None,
+    figure: Annotated[Path | None, _option("FILE", "Draw separations, reliability and completeness.")] = None,
     curves: Annotated[Path | None, _option("FILE", "Write those curves as a table.")] = None,
     hdu: Annotated[str | None, _option("N|NAME", "The input's FITS extension.")] = None,
     ra: masking.RaColumn = None,
@@ -133,7 +133,7 @@ def command(
     from agnz.pipeline.files import check_distinct
 
     options.start_computing(threads)
-    check_distinct([*catalogue, against, *masking.mask_paths(mask, mask_outside)], [output, plot, curves])
+    check_distinct([*catalogue, against, *masking.mask_paths(mask, mask_outside)], [output, figure, curves])
     given: dict[str, Any] = {
         "method": method, "radius": radius, "min_probability": min_probability, "min_snr": min_snr,
         "snr_bands": options.parse_names(snr_bands), "hdu": hdu,
@@ -145,10 +145,10 @@ def command(
         "timeout": timeout, "retries": retries,
     }  # fmt: skip
     masks = masking.load_masks(mask, mask_outside, mask_radius, mask_frame)
-    if plot:
+    if figure:
         from agnz.plots import matching, style
 
-        style.check_figure_path(plot, overwrite=overwrite)
+        style.check_figure_path(figure, overwrite=overwrite)
     for path in [output, *([str(curves)] if curves else [])]:
         output_format(path)
         if path != "-":
@@ -159,7 +159,7 @@ def command(
     result.write(output, overwrite=overwrite)
     if curves:
         write_table(result.curve_table(), curves, overwrite=overwrite, meta=result.meta)
-    if plot:
-        style.save(matching.match_figure(result), plot, overwrite=overwrite)
+    if figure:
+        style.save(matching.match_figure(result), figure, overwrite=overwrite)
     _report(result)
     say(f"Wrote {len(result):,} rows to {output}")
