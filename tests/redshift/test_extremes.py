@@ -29,4 +29,6 @@ def test_wild_components_give_proper_answers(size, log_offset):
         assert np.all(np.nansum(peaks.probability, axis=1) < 1.001)
         assert np.all(peaks.fwhm[peaks.count > 0, 0] >= 0)
         assert np.all((batch.crps(1.0) >= 0) & (batch.crps(1.0) < 5.001))
-        assert_allclose(batch.bin_probabilities(np.linspace(0, 6, 30)).sum(axis=1), 1, atol=1e-5)
+        bins, rough = (batch.bin_probabilities(np.linspace(0, 6, 30), exact=exact) for exact in (True, False))
+        assert_allclose(bins.sum(axis=1), 1, atol=1e-5)
+        assert_allclose(rough.cumsum(axis=1), bins.cumsum(axis=1), rtol=0, atol=2e-4)

@@ -33,8 +33,30 @@ def test_few_points_and_many_give_the_same(case):
     _, pdf = case
     z = np.random.default_rng(0).uniform(0, 6, (len(pdf), 40))
     assert_allclose(pdf.cdf_at(z)[:, 3], pdf.cdf_at(z[:, 3]), atol=1e-10)
-    assert_allclose(pdf.density_at(z)[:, 3], pdf.density_at(z[:, 3]), rtol=1e-12)
+    assert_allclose(pdf.density_at(z)[:, 3], pdf.density_at(z[:, 3]), rtol=1e-9)
     assert_allclose(pdf.cdf(z[0])[0], pdf.cdf_at(z)[0], atol=1e-10)
+
+
+def test_a_grid_keeps_the_relative_accuracy_of_far_tails(case):
+    _, pdf = case
+    z = np.linspace(0, 5.5, 200)
+    one_by_one = np.column_stack([pdf.density(point) for point in z])
+    assert_allclose(pdf.density(z), one_by_one, rtol=1e-8, atol=1e-250)
+
+
+def test_rough_bins_follow_the_exact_ones(case):
+    _, pdf = case
+    edges = [-np.inf, *np.linspace(-0.1, 6, 600), np.inf]
+    rough, exact = pdf.bin_probabilities(edges, exact=False), pdf.bin_probabilities(edges)
+    assert_allclose(rough.cumsum(axis=1), exact.cumsum(axis=1), rtol=0, atol=2e-4)
+    assert_allclose(rough.sum(axis=1), 1, atol=1e-12)
+
+
+def test_the_normal_curve_is_good_to_nine_digits_in_its_tails():
+    pdf = MixturePDF.from_dense([[1.0]], 0.0, 1.0, z_min=-50, z_max=50, log_offset=None)
+    t = np.linspace(-36, 0, 300)
+    assert_allclose([pdf.cdf(point)[0] for point in t], stats.norm.cdf(t), rtol=1e-9)
+    assert_allclose(pdf.density(t)[0], stats.norm.pdf(t), rtol=1e-9)
 
 
 def test_quantiles_invert_the_cdf(case):
@@ -133,6 +155,7 @@ def test_bad_rows_give_nan_and_spoil_no_others():
     assert_array_equal(pdf.is_valid, ~bad)
     for answer in (pdf.quantile(0.5), pdf.cdf(9), pdf.density(-1), pdf.crps(1), pdf.peaks().z_peak):
         assert_array_equal(np.isnan(answer), bad)
+    assert_array_equal(np.isnan(pdf.bin_probabilities([0, 1], exact=False)[:, 0]), bad)
     assert_array_equal(pdf.peaks().count, ~bad)
     assert pdf.mass_in_range[7] == 0
 

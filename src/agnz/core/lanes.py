@@ -154,7 +154,7 @@ any_of = _unary(
     types.boolean,
 )
 
-# The pieces of a float, for exp and log. A positive x is mantissa(x) * 2 ** (exponent_field(x) - 2**52 - 1023).
+# The pieces of a positive float, for exp and log: x = mantissa(x) * 2 ** (exponent_field(x) - 2**52 - 1023).
 mantissa = _on_bits(
     lambda builder, bits: builder.or_(builder.and_(bits, _each(2**52 - 1)), _each(1023 << 52))
 )
@@ -202,6 +202,16 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.void(array, offset, value), emit) if _holds_floats(array) and value == _lanes else None
+
+
+@_intrinsic
+def opaque(_: Any, count: Any) -> Any:
+    """`count`, hidden from the optimiser. A loop that tests it stays rolled, as suits a short one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, False)
+
+    return types.intp(types.intp), emit
 
 
 @inline

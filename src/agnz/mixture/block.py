@@ -27,6 +27,7 @@ from agnz.core.lanes import (
     mantissa,
     maximum,
     minimum,
+    opaque,
     put,
     scratch,
     splat,
@@ -53,8 +54,7 @@ class Block(NamedTuple):
     projected: Floats
     prior_value: Floats
     prior_noise: Floats
-    factor: Floats
-    unit_factor: Floats
+    factor: Floats  # L D at first; each row becomes L's when its slot's turn comes
     precision: Floats
     gain: Floats
 
@@ -84,7 +84,6 @@ def new_block(slots: int, dims: int) -> Block:
         scratch(slots * dims),
         scratch(dims),
         scratch(slots),
-        scratch(pairs),
         scratch(pairs),
         scratch(pairs),
         scratch(slots),
@@ -177,6 +176,35 @@ def _prior_entry(
 
 
 @inline
+def _fill_column(
+    block: Block, size: int, projection: Floats | None, covariances: Floats, k: int, j: int
+) -> None:
+    """Column j of the factor. Entries go in threes, which share the loads of row j and the loop."""
+    last_three = size - (size - j - 1) % 3
+    for i in range(j + 1, last_three, 3):
+        a = _prior_entry(block, projection, covariances, k, i, j)
+        b = _prior_entry(block, projection, covariances, k, i + 1, j)
+        c = _prior_entry(block, projection, covariances, k, i + 2, j)
+        p = 0
+        while opaque(p) < j:
+            unit = get(block.factor, triangle(j) + p)
+            a -= get(block.factor, triangle(i) + p) * unit
+            b -= get(block.factor, triangle(i + 1) + p) * unit
+            c -= get(block.factor, triangle(i + 2) + p) * unit
+            p += 1
+        put(block.factor, triangle(i) + j, a)
+        put(block.factor, triangle(i + 1) + j, b)
+        put(block.factor, triangle(i + 2) + j, c)
+    for i in range(last_three, size):
+        a = _prior_entry(block, projection, covariances, k, i, j)
+        p = 0
+        while opaque(p) < j:
+            a -= get(block.factor, triangle(i) + p) * get(block.factor, triangle(j) + p)
+            p += 1
+        put(block.factor, triangle(i) + j, a)
+
+
+@inline
 def _absorb_limit(residual: Lanes, variance: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Precision, gain, chi2 and spread, where P(above the limit) = exp(-chi2 / 2) / sqrt(spread)."""
     scale = 1.0 / sqrt(variance)
@@ -209,12 +237,14 @@ def absorb(
             residual = get(block.value, j) - means[np.uint32(k), block.dim[j]]
         variance = _prior_entry(block, projection, covariances, k, j, j)
         floor = variance * _VARIANCE_FLOOR + _TINY
-        for p in range(absorbed):
+        p = 0
+        while opaque(p) < absorbed:
             entry = get(block.factor, triangle(j) + p)
             unit = entry * get(block.precision, p)
-            put(block.unit_factor, triangle(j) + p, unit)
+            put(block.factor, triangle(j) + p, unit)
             variance -= entry * unit
             residual -= entry * get(block.gain, p)
+            p += 1
         variance = maximum(variance, floor)
         if j >= slots.measured:
             put(block.gain, j, 0.0 - residual)
@@ -234,11 +264,7 @@ def absorb(
         fraction *= where(is_active, spread, 1.0)
         twos += binary_exponent(fraction)
         fraction = mantissa(fraction)
-        for i in range(j + 1, slots.all):
-            entry = _prior_entry(block, projection, covariances, k, i, j)
-            for p in range(j):
-                entry -= get(block.factor, triangle(i) + p) * get(block.unit_factor, triangle(j) + p)
-            put(block.factor, triangle(i) + j, entry)
+        _fill_column(block, slots.all, projection, covariances, k, j)
     chi2 = where(chi2 < _HUGE, chi2, _HUGE)
     return -0.5 * (chi2 + log(fraction) + twos * LOG_2), chi2
 

@@ -71,7 +71,7 @@ def _invert_factor(block: Block, size: int, inverse: Floats) -> None:
         for i in range(j):
             entry = splat(0.0)
             for p in range(i, j):
-                entry -= get(block.unit_factor, triangle(j) + p) * get(inverse, triangle(p) + i)
+                entry -= get(block.factor, triangle(j) + p) * get(inverse, triangle(p) + i)
             put(inverse, triangle(j) + i, entry)
 
 

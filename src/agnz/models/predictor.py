@@ -51,6 +51,7 @@ class Predictor:
         if unknown := reading.keys() - known:
             raise AgnzError(f"there is no option {min(unknown)}; those for reading are {', '.join(known)}")
         edges, kept = checked_edges(model, z_edges), kept_columns(sample.schema, keep)
+        _keep_freed_memory()
         column_map = resolve(sample, model.request, ReadOptions(**reading))
         return cls(model, column_map, edges, kept, reading, summaries)
 
@@ -88,6 +89,11 @@ class Predictor:
             "redshift_prior": _binned_prior(model),
         }
         return json.loads(json.dumps(record, default=str))
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses a chunk's arrays instead of mapping fresh pages."""
+    np.empty(31 << 20, np.uint8)
 
 
 def kept_columns(schema: pa.Schema, keep: Sequence[str] | None) -> tuple[str, ...]:

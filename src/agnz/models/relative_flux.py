@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.jit import kernel
 from agnz.photometry import BANDS, WISE, Photometry
 from agnz.photometry.units import LN_FLUX_PER_MAG, flux_of_magnitude
 
@@ -55,12 +56,22 @@ def relative_fluxes(photometry: Photometry, bands: Sequence[str], *, leading: in
         (photometry.flux[places] * scales).T,
         photometry.is_limit[places].T,
     )
-    shared = values * (photometry.error[reference] / photometry.flux[reference])[:, None]
-    shared[:, :leading] = 0.0
-    covariances = np.einsum("ni,nj->nij", shared, shared)
-    diagonal = covariances.reshape(len(values), size * size)[:, leading * (size + 1) :: size + 1]
-    diagonal += np.square(photometry.error[places] * scales).T
+    covariances = np.zeros((len(photometry), size, size))
+    errors = np.ascontiguousarray(photometry.error[places] * scales)
+    _fill_covariances(values, errors, photometry.error[reference] / photometry.flux[reference], covariances)
     return RelativeFluxes(values, covariances, is_limit)
+
+
+@kernel
+def _fill_covariances(values: Floats, errors: Floats, shared: Floats, covariances: Floats) -> None:
+    """Among the last ratios, which have `errors` (bands, n) of their own and a relative one in common."""
+    size = values.shape[1]
+    leading = size - len(errors)
+    for row in range(len(values)):
+        for i in range(np.uint64(leading), np.uint64(size)):
+            for j in range(np.uint64(leading), np.uint64(size)):
+                covariances[row, i, j] = (values[row, i] * shared[row]) * (values[row, j] * shared[row])
+            covariances[row, i, i] += errors[np.int64(i) - leading, row] ** 2
 
 
 def absolute_fluxes(ratios: Floats, i: Floats, bands: Sequence[str]) -> Floats:

@@ -40,7 +40,7 @@ def density_on_grid(pdf: RedshiftPDF, grid: Floats) -> Floats:
     density = np.empty((len(pdf), len(grid)), np.float32)
     for start in range(0, len(pdf), _GRID_BLOCK_ROWS):
         block = slice(start, start + _GRID_BLOCK_ROWS)
-        np.divide(pdf[block].bin_probabilities(edges), np.diff(edges), out=density[block])
+        np.divide(pdf[block].bin_probabilities(edges, exact=False), np.diff(edges), out=density[block])
     return density
 
 

@@ -91,6 +91,10 @@ class RedshiftPDF(ABC):
     def _survey(self, levels: Floats, survey: Survey, *, exact: bool = True) -> Floats:
         """Fill in `survey`, and return the quantiles at (1, m) or (n, m) levels."""
 
+    def _rough_cdf(self, z: Floats) -> Floats:
+        """(n, m): the CDF at increasing redshifts, by the quickest way that the form has."""
+        return self.cdf(z)
+
     def _form(self) -> tuple[Any, ...]:
         return type(self), self.z_min, self.z_max
 
@@ -135,12 +139,15 @@ class RedshiftPDF(ABC):
         below = self.cdf_at(bounds)
         return np.maximum(below[:, 1] - below[:, 0], 0.0)
 
-    def bin_probabilities(self, edges: ArrayLike) -> Floats:
-        """(n, len(edges) - 1): the probability between successive edges, which may be infinite."""
+    def bin_probabilities(self, edges: ArrayLike, *, exact: bool = True) -> Floats:
+        """(n, len(edges) - 1): the probability between successive edges, which may be infinite.
+
+        With hundreds of edges, `exact=False` is far faster. It is good to about 1e-4, so far tails are empty.
+        """
         edges = for_kernel(edges)
         if edges.ndim != 1 or edges.size < 2 or not np.all(edges[1:] >= edges[:-1]):
             raise AgnzError("bin edges must be two or more redshifts in increasing order")
-        masses = np.diff(self.cdf(edges), axis=1)
+        masses = np.diff(self.cdf(edges) if exact else self._rough_cdf(edges), axis=1)
         return np.maximum(masses, 0.0, out=masses)
 
     def quantile(self, q: ArrayLike) -> Floats:

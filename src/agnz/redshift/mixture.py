@@ -182,6 +182,11 @@ class MixturePDF(RedshiftPDF):
             out /= z + self.log_offset
         return out
 
+    def _rough_cdf(self, z: Floats) -> Floats:
+        out = np.full((len(self), len(z)), np.nan)
+        self._over_rows(mixture_kernels.interpolate_cdf, np.clip(z, self.z_min, self.z_max), out)
+        return out
+
     def _survey(self, levels: Floats, survey: Survey, *, exact: bool = True) -> Floats:
         quantiles = np.full((len(self), levels.shape[1]), np.nan)
         self._over_rows(mixture_kernels.survey, levels, exact, quantiles, *survey)

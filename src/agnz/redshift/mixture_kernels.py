@@ -6,16 +6,18 @@ import numpy as np
 
 from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline, kernel
-from agnz.core.lanes import WIDTH, absolute, largest, load, maximum, minimum, negate, splat, sqrt, store
-from agnz.core.special import log, mills_ratio, normal_density
+from agnz.core.lanes import WIDTH, largest, load, maximum, minimum, negate, splat, sqrt, store
+from agnz.core.special import log
+from agnz.redshift.normal import PEAK, bell_and_tail
 from agnz.redshift.peaks import OUTLINE_ROWS, answer_survey
 from agnz.redshift.scan import most_nodes, tabulate
-from agnz.redshift.table import TABLE_ROWS, invert
+from agnz.redshift.table import TABLE_ROWS, invert, read_cdf
 from agnz.redshift.terms import (
     MEAN,
     PLATEAU,
     PRECISION,
     REACH,
+    STRIDE,
     WEIGHT,
     cumulative,
     load_at,
@@ -28,7 +30,9 @@ from agnz.redshift.terms import (
 )
 
 _FEW_POINTS = 10
-_LOG_ROUNDING = math.log(1e-13)
+_LOG_ROUNDING, _LOG_DWARFED = math.log(1e-13), math.log(1e-10)
+# The density needs neither reach nor stride, and borrows their rows.
+_LOG_HEIGHT, _LOG_MOST = REACH, STRIDE
 
 
 @inline
@@ -39,18 +43,31 @@ def _cdf_on_block(terms: Floats, count: int, block: Floats, near: Ints, floor: f
     for entry in range(n_near):
         k = near[entry]
         t = (u - terms[MEAN, k]) * terms[PRECISION, k]
-        tail = terms[WEIGHT, k] * normal_density(t) * mills_ratio(absolute(t))
-        below += cumulative(t, tail, terms[PLATEAU, k])
+        below += cumulative(t, bell_and_tail(t, terms[WEIGHT, k])[1], terms[PLATEAU, k])
     store(block, 0, minimum(maximum(below, 0.0), 1.0))
 
 
 @inline
-def _density_on_block(terms: Floats, count: int, block: Floats) -> None:
-    u, density = load(block, 0), splat(0.0)
+def _density_on_block(terms: Floats, count: int, block: Floats, near: Ints) -> None:
+    """A term is left out only where another dwarfs it, so the far tails keep their relative accuracy."""
+    u = load(block, 0)
+    lo, hi, assured = -largest(negate(u)), largest(u), splat(-math.inf)
+    for k in range(0, count, WIDTH):
+        mean, precision = load_at(terms, MEAN, k), load_at(terms, PRECISION, k)
+        nearest = maximum(maximum(lo - mean, mean - hi), 0.0) * precision
+        farthest = maximum(hi - mean, mean - lo) * precision
+        store_at(terms, _LOG_MOST, k, load_at(terms, _LOG_HEIGHT, k) - 0.5 * nearest * nearest)
+        assured = maximum(assured, load_at(terms, _LOG_HEIGHT, k) - 0.5 * farthest * farthest)
+    least, n_near = largest(assured) + _LOG_DWARFED, np.uint64(0)
     for k in range(count):
-        precision = terms[PRECISION, k]
-        density += terms[WEIGHT, k] * precision * normal_density((u - terms[MEAN, k]) * precision)
-    store(block, 0, density)
+        near[n_near] = k
+        n_near += np.uint64(terms[_LOG_MOST, k] >= least)
+    density = splat(0.0)
+    for entry in range(n_near):
+        k = near[entry]
+        t = (u - terms[MEAN, k]) * terms[PRECISION, k]
+        density += bell_and_tail(t, terms[WEIGHT, k] * terms[PRECISION, k])[0]
+    store(block, 0, PEAK * density)
 
 
 @kernel
@@ -82,17 +99,42 @@ def evaluate(
                 out[row, j] = min(max(below - norms[row, 1], 0.0), 1.0) if is_cdf else density
             continue
         for k in range(0, count, WIDTH):
-            depth = maximum(log(maximum(load_at(terms, WEIGHT, k), 1e-300)) - _LOG_ROUNDING, 0.0)
-            store_at(terms, REACH, k, sqrt(2.0 * depth) / load_at(terms, PRECISION, k))
+            weight, precision = maximum(load_at(terms, WEIGHT, k), 1e-300), load_at(terms, PRECISION, k)
+            if is_cdf:
+                store_at(terms, REACH, k, sqrt(2.0 * maximum(log(weight) - _LOG_ROUNDING, 0.0)) / precision)
+            else:
+                store_at(terms, _LOG_HEIGHT, k, log(weight * precision))
         for first in range(0, n_points, WIDTH):
             for j in range(WIDTH):
                 block[j] = points[mine, min(first + j, n_points - 1)]
             if is_cdf:
                 _cdf_on_block(terms, count, block, near, norms[row, 1])
             else:
-                _density_on_block(terms, count, block)
+                _density_on_block(terms, count, block, near)
             for j in range(min(WIDTH, n_points - first)):
                 out[row, first + j] = block[j]
+
+
+@kernel
+def interpolate_cdf(
+    start: int,
+    stop: int,
+    offsets: Ints,
+    components: Floats,
+    norms: Floats,
+    limits: Floats,
+    z: Floats,
+    out: Floats,
+) -> None:
+    """The CDF at increasing redshifts within the range, read from each row's table."""
+    most = widest_row(offsets, start, stop)
+    terms, table = new_terms(most), np.empty((TABLE_ROWS, most_nodes(most) + WIDTH))
+    near = np.empty(terms.shape[1], np.uint32)
+    for row in range(start, stop):
+        count = offsets[row + 1] - offsets[row]
+        if count:
+            unpack(components, offsets[row], count, 1.0 / norms[row, 0], limits[0], terms)
+            read_cdf(table, tabulate(terms, count, limits, near, table), z, out[row])
 
 
 @inline

@@ -11,7 +11,7 @@ from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline
 from agnz.core.lanes import WIDTH, absolute, largest, maximum, minimum, negate, splat, sqrt, where
 from agnz.core.special import exp, log
-from agnz.redshift.rough import PEAK, bell_curve, tail_over_bell
+from agnz.redshift.normal import PEAK, rough_bell, rough_tail_over_bell
 from agnz.redshift.table import CDF, CURVATURE, DENSITY, SLOPE, Z
 from agnz.redshift.terms import (
     MEAN,
@@ -88,8 +88,8 @@ def tabulate(terms: Floats, count: int, limits: Floats, near: Ints, table: Float
             t = distance * precision
             square = t * t
             is_near = absolute(distance) < 0.999 * terms[REACH, k]
-            bell = where(is_near, terms[WEIGHT, k] * bell_curve(square), 0.0)
-            below += cumulative(t, bell * tail_over_bell(absolute(t)), terms[PLATEAU, k])
+            bell = where(is_near, terms[WEIGHT, k] * rough_bell(square), 0.0)
+            below += cumulative(t, bell * rough_tail_over_bell(absolute(t)), terms[PLATEAU, k])
             density += bell * precision
             steep = bell * (precision * precision)
             slope -= steep * t

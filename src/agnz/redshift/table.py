@@ -76,6 +76,19 @@ def invert(table: Floats, n_nodes: int, level: float, node: int) -> tuple[float,
 
 
 @inline
+def read_cdf(table: Floats, n_nodes: int, z: Floats, out: Floats) -> None:
+    """The CDF at increasing redshifts, kept from falling or passing 1 where a quintic overshoots."""
+    j, below = np.uint64(0), 0.0
+    for node in range(n_nodes - 1):
+        c, lo, hi = piece(table, CDF, node), table[Z, node], table[Z, node + 1]
+        scale = 1.0 / max(hi - lo, 1e-300)
+        while j < np.uint64(len(z)) and z[j] <= hi:
+            below = max(below, value(c, (z[j] - lo) * scale))
+            out[j] = min(below, 1.0)
+            j += np.uint64(1)
+
+
+@inline
 def _mean_square(c: Quintic, offset: float, lo: float, hi: float) -> float:
     """The integral of (c - offset) squared, by three-point Gauss-Legendre."""
     middle, reach = 0.5 * (lo + hi), _GAUSS_OFFSET * (hi - lo)

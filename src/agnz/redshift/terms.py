@@ -9,8 +9,8 @@ import numpy as np
 
 from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline, kernel
-from agnz.core.lanes import WIDTH, Lanes, absolute, largest, load, maximum, splat, sqrt, store, total, where
-from agnz.core.special import mills_ratio, normal_density
+from agnz.core.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, total, where
+from agnz.redshift.normal import PEAK, bell_and_tail
 
 WEIGHT, MEAN, PRECISION, PLATEAU, REACH, STRIDE = range(6)
 """The rows of `terms`: 1 / sigma is the precision, and the plateau is what a term adds far above its mean."""
@@ -73,24 +73,24 @@ def sums_at(terms: Floats, count: int, u: float) -> tuple[float, float, float]:
     for k in range(0, count, WIDTH):
         precision = load_at(terms, PRECISION, k)
         t = (u - load_at(terms, MEAN, k)) * precision
-        bell = load_at(terms, WEIGHT, k) * normal_density(t)
-        below += cumulative(t, bell * mills_ratio(absolute(t)), load_at(terms, PLATEAU, k))
+        bell, tail = bell_and_tail(t, load_at(terms, WEIGHT, k))
+        below += cumulative(t, tail, load_at(terms, PLATEAU, k))
         height = bell * precision
         density += height
         slope -= height * t * precision
-    return total(below), total(density), total(slope)
+    return total(below), PEAK * total(density), PEAK * total(slope)
 
 
 @inline
-def select_near(terms: Floats, count: int, lo: float, hi: float, near: Ints) -> tuple[int, float]:
+def select_near(terms: Floats, count: int, lo: float, hi: float, near: Ints) -> tuple[np.int64, float]:
     """List the terms whose reach, in u, touches [lo, hi]. Returns how many, and the others' plateaus."""
-    n_near, passed = 0, 0.0
-    for k in range(count):
+    n_near, passed = np.uint64(0), splat(0.0)
+    for k in range(np.uint64(count)):
         near[n_near] = k
         is_below = terms[MEAN, k] + terms[REACH, k] < lo
-        n_near += int(not is_below) & int(terms[MEAN, k] - terms[REACH, k] <= hi)
+        n_near += np.uint64(not is_below) & np.uint64(terms[MEAN, k] - terms[REACH, k] <= hi)
     for k in range(0, count, WIDTH):
-        passed += total(
-            where(load_at(terms, MEAN, k) + load_at(terms, REACH, k) < lo, load_at(terms, PLATEAU, k), 0.0)
+        passed += where(
+            load_at(terms, MEAN, k) + load_at(terms, REACH, k) < lo, load_at(terms, PLATEAU, k), 0.0
         )
-    return n_near, passed
+    return np.int64(n_near), total(passed)
