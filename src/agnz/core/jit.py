@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 # No fast-math: results must be the same for a row whatever its neighbours, and NaN must survive.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -17,4 +17,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A piece of a kernel, which LLVM merges into its caller. It may not allocate or return arrays."""
     # Without the runtime, passing an array costs no atomic reference count.
-    return numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)

@@ -94,7 +94,7 @@ def new_block(slots: int, dims: int) -> Block:
 @inline
 def row_of(rows: Rows, index: int, lane: int) -> int:
     """The row in a lane of block `index`. A short block repeats its last row."""
-    return rows.order[min(rows.starts[index] + lane, rows.starts[index + 1] - 1)]  # type: ignore[no-any-return]
+    return rows.order[min(rows.starts[index] + lane, rows.starts[index + 1] - 1)]
 
 
 @inline
@@ -117,8 +117,8 @@ def _gather_values(block: Block, rows: Rows, index: int, slot: int, limits: bool
 @inline
 def gather(block: Block, rows: Rows, projection: Floats | None, index: int, targets: Ints) -> Slots:
     """Load the rows of block `index` into lanes."""
-    detections = _gather_values(block, rows, index, 0, np.bool_(False))  # type: ignore[arg-type]
-    measured = _gather_values(block, rows, index, detections, np.bool_(True))  # type: ignore[arg-type]
+    detections = _gather_values(block, rows, index, 0, np.bool_(False))
+    measured = _gather_values(block, rows, index, detections, np.bool_(True))
     slots = measured + len(targets)
     for i in range(measured, slots):
         block.dim[i] = targets[i - measured]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +85,7 @@ def _redshift_columns(
     model: Model, pdf: RedshiftPDF, probabilities: Floats, edges: Sequence[float]
 ) -> dict[str, Column]:
     quantiles, peaks = pdf.summary(_LEVELS)
-    found = {
+    found: dict[str, tuple[Any, str]] = {
         "z_median": (quantiles[:, 0], "Median of p(z)"),
         "z_peak": (peaks.z_peak, "Redshift at which p(z) is highest"),
     }
@@ -99,7 +100,7 @@ def _redshift_columns(
         found[f"{name}_fwhm"] = (peaks.fwhm[:, index], f"Full width at half maximum of {which}")
 
     ranges = redshift_ranges(edges)
-    shares = pdf.bin_probabilities([-np.inf, *edges, np.inf]).T if ranges else []
+    shares = pdf.bin_probabilities([-np.inf, *edges, np.inf]).T if ranges else np.empty(0)
     for (name, words), share in zip(ranges, shares, strict=True):
         found[f"p_{name}"] = (share, f"Probability that {words}")
     assumed = model.redshift_class
