@@ -216,3 +216,31 @@ def test_one_extinction_needs_its_scale(scale, coefficient):
 def test_a_column_is_not_read_as_two_bands():
     with pytest.raises(AgnzError, match="both w1 and w2"):
         read(WISE, columns={"w1": "w2mpro"})
+
+
+def test_every_extinction_beside_a_u_tells_the_scale():
+    table = {"modelMag_g": MAGS}
+    later = {"A_u": 4.239 * sources.EBV, "A_g": 3.303 * sources.EBV}
+    np.testing.assert_allclose(read(table | later).flux, read(table | {"ebv": sources.EBV}).flux)
+
+
+def test_an_unrecognised_wise_error_is_not_passed_over():
+    table = {"W1": MAGS - 4, "err_of_W1": MAGS / 500}
+    with pytest.raises(AgnzError, match="w1_err=err_of_W1"):
+        read(table)
+    assert (read(table, columns={"w1_err": "none"}).flags == Quality.ASSUMED_ERRORS).all()
+    joined = {"w1mpro_x": MAGS - 4, "w1sigmpro_x": MAGS / 500}
+    assert str(mapped(joined, columns={"w1": "w1mpro_x"}).readings[0].error) == "w1sigmpro_x"
+
+
+@pytest.mark.parametrize("filler", [0.0, np.nan])
+def test_an_empty_error_column_does_not_make_bright_sources_limits(filler):
+    empty = {"w1sigmpro": np.full(sources.N, filler)}
+    with pytest.raises(AgnzError, match="w1_err=none"):
+        read({"w1mpro": MAGS - 5} | empty)
+    assert read({"w1mpro": MAGS - 1.5} | empty).is_limit.any(axis=0).all()
+
+
+def test_a_radio_flux_with_its_frequency_and_unit_in_the_name():
+    expected = read(WISE | {"radio_flux_mjy": MAGS}).flux
+    np.testing.assert_allclose(read(WISE | {"S_1.4GHz (Jy)": MAGS / 1e3}).flux, expected)

@@ -10,14 +10,15 @@ import pyarrow as pa
 from agnz.analysis.block import Block
 from agnz.analysis.completeness import COLOUR_CUT, COLOUR_NAME, CompletenessCounter, Curve
 from agnz.analysis.criteria import Criteria, redshift_range
-from agnz.analysis.output import RowSink, TabularResult, row_sink
+from agnz.analysis.output import TabularResult, row_sink
 from agnz.analysis.quasar_catalogue import CATALOGUE_THRESHOLD, catalogue_columns, check_quasar_model
 from agnz.analysis.run import Run
+from agnz.analysis.shortlist import Shortlist
 from agnz.analysis.summary import Summary, TextTable, number, percent
 from agnz.analysis.truth import Truth
 from agnz.catalogue import append_columns
 from agnz.core.arrays import Floats
-from agnz.core.columns import floats, from_numpy, make_table
+from agnz.core.columns import from_numpy, make_table
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.models.base import Column
@@ -72,46 +73,6 @@ class Selection(Summary, TabularResult):
                 rows.append([cut, f"{curve.selected[at]:,}", *density, *shares])
         headers = ["Cut", "Selected", *(["Per sq. deg."] if self.area else []), "Completeness", "Purity"]
         return TextTable(f"Against the {curve.targets:,} known targets", headers, rows)
-
-
-class _Shortlist:
-    """Passes rows on at once or, for a list of fixed length, holds the best until the end."""
-
-    def __init__(self, sink: RowSink, count: int | None) -> None:
-        self._sink, self._count = sink, count
-        self._held: list[pa.Table] = []
-        #: No later row at or below this can make the list.
-        self.bar = -1.0
-        self.selected, self.expected, self.lowest = 0, 0.0, np.nan
-
-    def add(self, rows: pa.Table) -> None:
-        if self._count is None:
-            self._write(rows)
-            return
-        if len(rows) or not self._held:
-            self._held.append(rows)
-        if sum(map(len, self._held)) > 2 * self._count + 10_000:
-            self._thin()
-
-    def finish(self) -> None:
-        if self._held:
-            self._thin()
-            self._write(self._held[0])
-
-    def _thin(self) -> None:
-        rows = pa.concat_tables(self._held)
-        probability = floats(rows["p_selected"])
-        best = np.argsort(-probability, kind="stable")[: self._count]
-        if len(best) and len(best) == self._count:
-            self.bar = probability[best[-1]]
-        self._held = [rows.take(from_numpy(np.sort(best)))]
-
-    def _write(self, rows: pa.Table) -> None:
-        probability = floats(rows["p_selected"])
-        self.selected += len(rows)
-        self.expected += float(probability.sum())
-        self.lowest = np.fmin.reduce(probability, initial=self.lowest)
-        self._sink.write(rows)
 
 
 def _list_length(count: int | None, density: float | None, area: float | None) -> int | None:
@@ -187,7 +148,7 @@ def select(
 
     n_rows, left_out = 0, dict.fromkeys(["unanswered", "extended", "too_faint"], 0)
     with row_sink(output, overwrite=overwrite, run=run, wanted=rows) as sink:
-        shortlist = _Shortlist(sink, length)
+        shortlist = Shortlist(sink, length)
         for size, removed, table, counts in run.map(measure):
             n_rows += size
             left_out = {reason: total + removed[reason] for reason, total in left_out.items()}

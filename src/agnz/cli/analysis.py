@@ -94,6 +94,7 @@ class Input:
                 check_writable(output, overwrite=overwrite)
 
 
+@options.with_model_options
 def _input(
     inputs: Annotated[
         list[str],
@@ -109,18 +110,10 @@ def _input(
         Path | None, option("--pdf", "FILE", "The p(z) file that was saved with a result.")
     ] = None,
     threads: options.Threads = None,
-    class_fractions: options.ClassFractions = None,
-    redshift_prior: options.RedshiftPrior = None,
-    flux_cut: options.FluxCut = None,
-    largess: options.Largess = None,
+    *,
+    model_options: dict[str, Any],
 ) -> Input:
     options.start_computing(threads)
-    model_options = {
-        "class_fractions": class_fractions,
-        "redshift_prior": redshift_prior,
-        "flux_cut": flux_cut,
-        "largess": largess,
-    }
     names = [
         name for given in model or [] for name in ([given] if Path(given).exists() else given.split(","))
     ]

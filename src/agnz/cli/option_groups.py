@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 
 
 def option_group(name: str, parse: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -16,9 +16,9 @@ def option_group(name: str, parse: Callable[..., Any]) -> Callable[[Command], Co
         own = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
 
         @wraps(command)
-        def run(**arguments: Any) -> None:
+        def run(**arguments: Any) -> Any:
             parsed = parse(**{key: arguments.pop(key) for key in added})
-            command(**arguments, **{name: parsed})
+            return command(**arguments, **{name: parsed})
 
         parameters = [one.replace(kind=inspect.Parameter.KEYWORD_ONLY) for one in (*own, *added.values())]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

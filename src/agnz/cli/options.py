@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from agnz.cli.console import announce_compilation
+from agnz.cli.option_groups import option_group
 from agnz.core.errors import AgnzError
 
 if TYPE_CHECKING:
@@ -100,6 +101,24 @@ def parse_fractions(text: str | None) -> dict[str, float] | str | None:
     if len(fractions) < len(pairs):
         raise AgnzError(f"--class-fractions names a class twice: {text!r}")
     return fractions
+
+
+def _model_options(
+    class_fractions: ClassFractions = None,
+    redshift_prior: RedshiftPrior = None,
+    flux_cut: FluxCut = None,
+    largess: Largess = None,
+) -> dict[str, Any]:
+    return {
+        "class_fractions": class_fractions,
+        "redshift_prior": redshift_prior,
+        "flux_cut": flux_cut,
+        "largess": largess,
+    }
+
+
+#: Swaps a command's parameter `model_options` for the options of `load_model`.
+with_model_options = option_group("model_options", _model_options)
 
 
 def load_model(

@@ -40,6 +40,7 @@ _SDSS, _PS1, _DECAM, _LSST = OPTICAL_SURVEYS.values()
 _GALEX = {"nuv": "nuv", "fuv": "fuv"}
 _UKIDSS = {letter: f"ukidss_{letter}" for letter in "yjhk"}
 _RADIO = {"radio": "radio"}
+_AT_1400 = "radio_flux s_1400 flux_1400 flux_1p4ghz flux_1.4ghz s_1p4ghz s_1.4ghz s_20cm nvss_flux"
 _LEGACY = "flux_ivar_{} brickid brickname ls_id mw_transmission_{} dered_mag_{}"
 
 # Words that name a band whatever else the file holds: w1, wise_w1, sdss_u, u_sdss, g_lsst, des_g.
@@ -114,7 +115,9 @@ CONVENTIONS = (
     Convention("FIRST, NVSS", _RADIO, "first_totintflux nvss_totintflux s1.4 first_flux fint int_flux_20_cm "
                "flux_20_cm", "mJy", "ab"),
     Convention("G4Jy", _RADIO, "s_1400", "Jy", "ab", markers="g4jy_name s_nvssorsumss"),
-    Convention("1.4 GHz", _RADIO, "radio_flux s_1400 flux_1400 flux_1p4ghz s_1p4ghz s_1.4ghz s_20cm", None),
+    *(Convention("unit in the name", _RADIO, f"{_AT_1400} ".replace(" ", f"_{unit} "), unit, "ab")
+      for unit in ("mJy", "Jy", "uJy")),
+    Convention("1.4 GHz", _RADIO, _AT_1400, None),
 
     Convention("survey in the name", _NOT_RADIO, "{}_mag mag_{} {}", "mag", None, "{}_err e_{}",
                is_loose=True),
@@ -136,7 +139,7 @@ LETTER_PATTERNS = (
 
 # Errors and inverse variances of a column, where `{}` is its whole name or the "mag" or "flux" in it.
 ERROR_NAMES = (
-    *(f"{{}}_{word}" for word in ("err", "error", "sigma", "sig", "unc")),
+    *(f"{{}}_{word}" for word in ("err", "error", "sigma", "sig", "unc", "uncertainty")),
     *(f"{word}_{{}}" for word in ("e", "err", "error", "sigma", "sig")),
 )
 IVAR_NAMES = ("{}_ivar", "ivar_{}")

@@ -91,7 +91,8 @@ def find_dust(sample: Sample, options: ReadOptions, *, is_sensitive: bool) -> Du
         return _declared_extinction(sample, named)
 
     found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
-    found["u"] = found["u"] or sample.first(["a_u"])  # the SDSS quasar catalogues'
+    if not found["u"] and sample.first(["a_u"]):  # without it, an A_G is Gaia's
+        found = {band: column or _own_extinction(sample, band) for band, column in found.items()}
     extinctions = {
         band: Place(column) for band, column in found.items() if column and not sample.width(column)
     }
@@ -116,6 +117,13 @@ def find_dust(sample: Sample, options: ReadOptions, *, is_sensitive: bool) -> Du
             "(Schlafly & Finkbeiner 2011), or give --ebv"
         )
     return replace(by_band, scale=SCALE_NAMES[0])
+
+
+def _own_extinction(sample: Sample, band: str) -> str | None:
+    """A_g, spelt as the file's A_u is."""
+    a_u = sample.namesakes("a_u")[0]
+    name = a_u[:-1] + (band if a_u[-1].islower() else band.upper())
+    return name if name in sample.names else None
 
 
 def _declared_extinction(sample: Sample, text: str) -> Dust:

@@ -11,8 +11,8 @@ import numpy as np
 from agnz.photometry.bands import OPTICAL_SURVEYS
 from agnz.photometry.conventions import ERROR_NAMES, LETTER_PATTERNS
 from agnz.photometry.decoding import real_magnitudes
-from agnz.photometry.evidence import depth_of, is_usual
 from agnz.photometry.places import Place, Sample
+from agnz.photometry.plausibility import depth_of, is_usual
 from agnz.photometry.recognition import Reading, with_companions
 from agnz.photometry.units import is_blank_unit
 

@@ -89,7 +89,10 @@ def with_companions(reading: Reading, sample: Sample, special_errors: Iterable[s
         return max(found, key=lambda name: column in name, default=None)
 
     inverse = find(companion_names(column, IVAR_NAMES))
-    if error := inverse or find([*companion_names(column, ERROR_NAMES), *special_errors]):
+    errors = [*companion_names(column, ERROR_NAMES), *special_errors]
+    if "mpro" in simplify(column):  # as a join leaves them: w1mpro_x and w1sigmpro_x
+        errors.append(simplify(column).replace("mpro", "sigmpro"))
+    if error := inverse or find(errors):
         reading = replace(reading, error=Place(error, element), is_ivar=inverse is not None)
     if element is None:
         reading = replace(reading, limit=find(pattern.format(column) for pattern in LIMIT_NAMES))

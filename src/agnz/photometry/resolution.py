@@ -10,18 +10,18 @@ from agnz.core.errors import AgnzError
 from agnz.photometry.bands import BANDS, OPTICAL_SURVEYS, WISE, Band
 from agnz.photometry.column_map import ColumnMap
 from agnz.photometry.declared import check_keys, declared_reading, is_left_out, with_declared_error
-from agnz.photometry.dust import Dust, find_dust
-from agnz.photometry.evidence import check_vega, settle
+from agnz.photometry.dust import find_dust
+from agnz.photometry.evidence import settle
 from agnz.photometry.letters import Family, letter_families
 from agnz.photometry.marks import FlagColumns, find_flag_columns
+from agnz.photometry.notes import dust_notes, error_notes, left_out_notes
 from agnz.photometry.places import Sample
+from agnz.photometry.plausibility import check_vega, check_wise_errors
 from agnz.photometry.recognition import Reading, recognise
 from agnz.photometry.request import ReadOptions, Request
 
 SAMPLE_ROWS = 2000
 MOST_BANDS = 64
-# Source finders' totals, and SUMSS's: at a frequency that the name does not give.
-_OTHER_RADIO_FLUXES = ("flux_int", "int_flux", "total_flux", "st", "ftot")
 
 
 def resolve(sample: pa.Table, request: Request, options: ReadOptions | None = None) -> ColumnMap:
@@ -47,7 +47,7 @@ def resolve(sample: pa.Table, request: Request, options: ReadOptions | None = No
                 readings.append(replace(reading, dereddened=reading.dereddened or options.dereddened))
     _check_distinct(readings)
     check_vega(readings, head)
-    notes = _left_out(request, readings, known, unplaced, options, head)
+    notes = left_out_notes(request, readings, known, unplaced, options, head)
     _check_enough(request, readings, notes, head)
 
     bands = dict(zip(request.names, request.bands, strict=True))
@@ -57,7 +57,11 @@ def resolve(sample: pa.Table, request: Request, options: ReadOptions | None = No
     is_sensitive = any(band.is_dust_sensitive for band in reddened)
     dust = find_dust(head, options, is_sensitive=is_sensitive) if reddened else None
     flag_columns = _flag_columns(head, request, readings, known, options)
-    notes += _error_notes(readings, options) + _dust_notes(readings, reddened, dust)
+    others = {place.column for found in known + readings for place in (found.value, found.error) if place}
+    for reading in readings:
+        if reading.band in WISE and reading.unit == "mag" and f"{reading.band}_err" not in options.columns:
+            check_wise_errors(reading, head, others, has_quality=flag_columns.ph_qual is not None)
+    notes += error_notes(readings, options) + dust_notes(readings, reddened, dust)
     if request.point_sources:
         notes.append(
             f"Extended sources are flagged from {', '.join(flag_columns.shape_columns)}."
@@ -97,58 +101,6 @@ def _best(band: Band, known: list[Reading], aperture: str) -> Reading | None:
     )
 
 
-def _left_out(
-    request: Request,
-    readings: list[Reading],
-    known: list[Reading],
-    unplaced: list[Family],
-    options: ReadOptions,
-    sample: Sample,
-) -> list[str]:
-    """Notes on the photometry that is not used. Stops where it might be wanted and only the user can tell."""
-    used, found = {reading.value.column for reading in readings}, {reading.band for reading in readings}
-    lacking = {band.name for band in request.bands if not is_left_out(band, options)} - found
-    wanted = [name for name, bands in OPTICAL_SURVEYS.items() if lacking & set(bands.values())]
-    untouched = [name for name in wanted if not found & set(OPTICAL_SURVEYS[name].values())]
-    notes = []
-    for family in unplaced if wanted else ():
-        if any(reading.value.column in used for reading in family.readings.values()):
-            continue
-        possible = [survey for survey in untouched if survey in family.surveys]
-        if possible and len(family.readings) > 1 and options.optical is None:
-            raise AgnzError(
-                f"nothing says which survey {family.columns} are from, and surveys' filters differ; "
-                f"add --optical {possible[0]} if they are its, or --optical none to leave them out"
-            )
-        if untouched:
-            notes.append(
-                f"Left out {family.columns}: not known to be {untouched[0].upper()} bands (see --optical)."
-            )
-
-    def columns(chosen: list[Reading]) -> str:
-        return ", ".join(dict.fromkeys(reading.value.column for reading in chosen))
-
-    optical = {name for bands in OPTICAL_SURVEYS.values() for name in bands.values()}
-    if foreign := [r for r in known if r.band in optical - set(request.names) and r.value.column not in used]:
-        notes.append(f"Left out {columns(foreign)}: not among the model's bands.")
-    if psf := [reading for reading in known if reading.band in lacking and reading.aperture == "psf"]:
-        notes.append(
-            f"Left out {columns(psf)}: PSF magnitudes miss a galaxy's light (--aperture psf uses them)."
-        )
-    for name in sorted(lacking & set(WISE)):
-        if similar := [
-            column for column in sample.names if re.search(rf"(?i)(?<![a-z\d]){name}(?!\d)", column)
-        ]:
-            notes.append(f"Found no {name}; if it is {' or '.join(similar[:2])}, add --column {name}=COLUMN.")
-    if "radio" in lacking and (other := sample.first(_OTHER_RADIO_FLUXES)):
-        notes.append(f"Left out {other}: if it is at 1.4 GHz, add --column radio={other}:mJy (or :Jy).")
-    if guessed := [reading for reading in readings if reading.origin == "letter" and not options.optical]:
-        notes.append(
-            f"Took {columns(guessed)} for SDSS: there is a u, and no sign of another survey (see --optical)."
-        )
-    return notes
-
-
 def _check_distinct(readings: list[Reading]) -> None:
     for first, second in combinations(readings, 2):
         if first.value == second.value:
@@ -186,23 +138,3 @@ def _flag_columns(
             apertures = settle(BANDS[name], psf, sample, options), settle(BANDS[name], model, sample, options)
             break
     return FlagColumns(**find_flag_columns(sample, options, wanted), apertures=apertures)
-
-
-def _error_notes(readings: list[Reading], options: ReadOptions) -> list[str]:
-    bare = [r.band for r in readings if r.error is None and r.band != "radio" and r.unit != "feature"]
-    errors = "typical errors" if options.assumed_error is None else f"errors of {options.assumed_error:g} mag"
-    return [f"No error column for {', '.join(bare)}: using {errors}, and flagging the rows."] if bare else []
-
-
-def _dust_notes(readings: list[Reading], reddened: list[Band], dust: Dust | None) -> list[str]:
-    notes = []
-    if done := [reading.band for reading in readings if reading.dereddened]:
-        notes.append(f"Already corrected for Galactic dust: {', '.join(done)}.")
-    if dust is not None:
-        notes.append(f"Corrected for Galactic dust with {dust}.")
-    elif sensitive := [band.name for band in reddened if band.is_dust_sensitive]:
-        notes.append(
-            f"No dust column, so {', '.join(sensitive)} are NOT corrected for Galactic dust and the rows are "
-            "flagged. Add --ebv (a column, a number or sfd), or --dereddened if they are corrected already."
-        )
-    return notes

@@ -34,7 +34,8 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Give a sample's redshift path for a 21 cm survey, and the chance that a source is behind a line."""
-    from agnz.analysis.lines import ASSOCIATED_KMS, absorption
+    from agnz.analysis import absorption
+    from agnz.analysis.lines import ASSOCIATED_KMS
 
     if line_z is not None and line_column is not None:
         raise AgnzError("give --line-z or --line-column, not both")

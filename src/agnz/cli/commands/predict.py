@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 @with_reading_options
+@options.with_model_options
 def command(
     inputs: Annotated[
         list[str],
@@ -55,11 +56,8 @@ def command(
         option("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
     ] = None,
     threads: options.Threads = None,
-    class_fractions: options.ClassFractions = None,
-    redshift_prior: options.RedshiftPrior = None,
-    flux_cut: options.FluxCut = None,
-    largess: options.Largess = None,
     *,
+    model_options: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Give class probabilities and p(z) for each row of a catalogue, or for one source."""
@@ -75,16 +73,10 @@ def command(
     from agnz.pipeline.files import Destination, check_distinct, write_predictions
     from agnz.pipeline.rows import open_rows
 
-    named = [model, largess, redshift_prior, reading.get("mapping_file")]
+    named = [model, model_options["largess"], model_options["redshift_prior"], reading.get("mapping_file")]
     files = [name for name in named if name and Path(name).is_file()]
     check_distinct([*files, *(name for name in inputs if Path(name).is_dir())], [output, pdf])
-    chosen = options.load_model(
-        model,
-        flux_cut=flux_cut,
-        largess=largess,
-        class_fractions=class_fractions,
-        redshift_prior=redshift_prior,
-    )
+    chosen = options.load_model(model, **model_options)
     rows = open_rows(parse_source(inputs) if typed else inputs, absolute=bool(scheduler))
     stream = ModelStream(rows, chosen, z_edges=edges, keep=options.parse_names(keep), **reading)
     show_reading(stream.predictor.column_map, stream.head, rows.n_rows)
