@@ -44,6 +44,7 @@ def timings(components):
     n_rows = len(components[0])
     pdf = build(components)
     compact, truths, bins = QuantilePDF.from_pdf(pdf), np.full(n_rows, 1.5), np.linspace(Z_MIN, Z_MAX, 101)
+    grid = np.linspace(Z_MIN, Z_MAX, 501)
     baseline = measure(lambda: on_a_grid([values[:50] for values in components]), repeats=1).cpu / 50
     for name, work in {
         "all that predict needs": lambda: predict(components),
@@ -53,6 +54,8 @@ def timings(components):
         "3 ranges": lambda: pdf.bin_probabilities(EDGES),
         "CRPS": lambda: pdf.crps(truths),
         "100 bins": lambda: pdf.bin_probabilities(bins),
+        "500 bins, not exact": lambda: pdf.bin_probabilities(grid, exact=False),
+        "density at 501 points": lambda: pdf.density(grid),
         "to the compact form": lambda: QuantilePDF.from_pdf(pdf),
         "compact: 7 quantiles and peaks": lambda: compact.summary(LEVELS),
         "compact: 100 bins": lambda: compact.bin_probabilities(bins),

@@ -173,7 +173,10 @@ class Parser:
         width = len(self._names)
         count = f"has {len(cells)} cell{'s' * (len(cells) > 1)} where the header has {width}"
         if "".join(cells[width:]).strip():
-            raise self._error(block, place, f"{count}; put quotes around any cell that holds the separator")
+            remedy = "put quotes around any cell that holds the separator"
+            if width == 1:
+                remedy = f"start each line of text above the column names with #, or {remedy}"
+            raise self._error(block, place, f"{count}; {remedy}")
         if len(cells) < width:
             if is_cut:
                 raise self._error(block, place, f"{count}, and no line end; the file seems to be cut short")
