@@ -46,6 +46,7 @@ _TINY, _HUGE = 1e-150, 1e300
 class Block(NamedTuple):
     """Workspace. A slot is a dimension, as a detection, a limit or a target; matrices are lower triangles."""
 
+    row: Ints  # by lane
     dim: Ints
     is_active: Floats
     value: Floats
@@ -77,6 +78,7 @@ def triangle(i: int) -> int:
 def new_block(slots: int, dims: int) -> Block:
     pairs = triangle(slots)
     return Block(
+        np.zeros(WIDTH, np.uint64),
         np.zeros(slots, np.uint32),
         scratch(slots),
         scratch(slots),
@@ -98,16 +100,14 @@ def row_of(rows: Rows, index: int, lane: int) -> int:
 
 
 @inline
-def _gather_values(block: Block, rows: Rows, index: int, slot: int, limits: bool) -> int:
+def _gather_values(block: Block, rows: Rows, slot: int, limits: bool) -> int:
     """Fill a slot for each dimension that some row has as a detection, or as a limit."""
     for dim in range(rows.values.shape[1]):
         is_used = False
         for lane in range(WIDTH):
-            row = row_of(rows, index, lane)
-            value = rows.values[row, dim]
-            is_active = (value == value) & (rows.is_limit[row, dim] == limits)
-            block.value[slot * WIDTH + lane] = value if is_active else 0.0
-            block.is_active[slot * WIDTH + lane] = is_active
+            value, at = rows.values[block.row[lane], dim], np.uint64(slot * WIDTH + lane)
+            is_active = (value == value) & (rows.is_limit[block.row[lane], dim] == limits)
+            block.value[at], block.is_active[at] = value if is_active else 0.0, is_active
             is_used |= is_active
         block.dim[slot] = dim
         slot += is_used
@@ -115,35 +115,44 @@ def _gather_values(block: Block, rows: Rows, index: int, slot: int, limits: bool
 
 
 @inline
-def gather(block: Block, rows: Rows, projection: Floats | None, index: int, targets: Ints) -> Slots:
-    """Load the rows of block `index` into lanes."""
-    detections = _gather_values(block, rows, index, 0, np.bool_(False))
-    measured = _gather_values(block, rows, index, detections, np.bool_(True))
-    slots = measured + len(targets)
-    for i in range(measured, slots):
-        block.dim[i] = targets[i - measured]
-        put(block.value, i, splat(0.0))
-    for pair in range(triangle(slots)):
-        put(block.noise, pair, splat(0.0))
+def _gather_noise(block: Block, rows: Rows, slots: Slots) -> None:
     dims = rows.values.shape[1]
     is_diagonal = rows.noise.shape[1] == dims
+    for i in range(slots.measured):
+        for j in range(i if is_diagonal else 0, i + 1):
+            column = np.uint64(block.dim[j] + (0 if is_diagonal else block.dim[i] * dims))
+            for lane in range(WIDTH):
+                block.noise[np.uint64((triangle(i) + j) * WIDTH + lane)] = rows.noise[block.row[lane], column]
+    for i in range(slots.all):
+        for j in range(i + 1):
+            is_given = i < slots.measured and (i == j or not is_diagonal)
+            is_active = get(block.is_active, i) * get(block.is_active, j) * (1.0 if is_given else 0.0) > 0.0
+            put(block.noise, triangle(i) + j, where(is_active, get(block.noise, triangle(i) + j), 0.0))
+
+
+@inline
+def gather(block: Block, rows: Rows, projection: Floats | None, index: int, targets: Ints) -> Slots:
+    """Load the rows of block `index` into lanes."""
     for lane in range(WIDTH):
-        row = row_of(rows, index, lane)
-        for i in range(measured):
-            for j in range(i if is_diagonal else 0, i + 1):
-                if block.is_active[i * WIDTH + lane] * block.is_active[j * WIDTH + lane]:
-                    column = np.int64(block.dim[j]) + (0 if is_diagonal else np.int64(block.dim[i]) * dims)
-                    block.noise[(triangle(i) + j) * WIDTH + lane] = rows.noise[row, column]
-        if projection is not None:
-            width = projection.shape[2]
-            for i in range(slots):
+        block.row[lane] = row_of(rows, index, lane)
+    detections = _gather_values(block, rows, 0, np.bool_(False))
+    measured = _gather_values(block, rows, detections, np.bool_(True))
+    slots = Slots(detections, measured, measured + len(targets))
+    for i in range(measured, slots.all):
+        block.dim[i] = targets[i - measured]
+        put(block.value, i, splat(0.0))
+    _gather_noise(block, rows, slots)
+    if projection is not None:
+        width = projection.shape[2]
+        for lane, row in enumerate(block.row):
+            for i in range(slots.all):
                 for c in range(width):
                     if i < measured:
                         entry = projection[row, block.dim[i], c] if block.is_active[i * WIDTH + lane] else 0.0
                     else:
                         entry = c == block.dim[i]
                     block.projection[(i * width + c) * WIDTH + lane] = entry
-    return Slots(detections, measured, slots)
+    return slots
 
 
 @inline
