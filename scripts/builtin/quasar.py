@@ -17,6 +17,7 @@ from agnz.training.fitting import Problem, fit_model
 from agnz.training.rows import TrainingRows, usable
 from agnz.training.xdqsoz import BANDS as NAMES
 from scripts.builtin.sky import PUBLISHED, fit_counts, fit_luminosity_function
+from scripts.builtin.stellar_locus import with_locus_wise
 from scripts.builtin.surveys import Exclude, hidden, training_rows
 
 REQUEST = Request(tuple(BANDS[name] for name in NAMES), point_sources=True)
@@ -30,7 +31,7 @@ RECIPE = Recipe(
     "XDQSO densities (Bovy et al. 2011, 2012; DiPompeo et al. 2015) and Hopkins et al. 2007",
     members=4,
     focus=0.9,
-    effort=1.0,
+    effort=1.1,
     z_offset=1.0,
     z_max=7.5,
     point_sources=True,
@@ -58,6 +59,7 @@ SIMULATED_QUASARS = {
 }
 SIMULATED_WEIGHT = 0.15
 SIMULATED_STARS, STARS_PER_QUASAR = 600_000, 8.0
+LOCUS_WEIGHT = 0.5
 # Stars that no quasar resembles are thinned to this share, and weighted up to match.
 _LEAST_KEPT = 0.03
 
@@ -69,7 +71,8 @@ def fit_quasar(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> Train
     real = replace(real, weight=real.weight * np.where(has_wise, WISE_WEIGHT, 1.0))
     quasars = TrainingRows.concatenate([real, *simulated_quasars(rng)])
     stars = real_rows("star", STAR_WEIGHTS, exclude)
-    rows = usable(TrainingRows.concatenate([quasars, stars, simulated_stars(quasars, rng)]))
+    with_wise = replace(with_locus_wise(stars, rng), weight=LOCUS_WEIGHT * stars.weight)
+    rows = usable(TrainingRows.concatenate([quasars, stars, with_wise, simulated_stars(quasars, rng)]))
     problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
     used = len(real) + len(stars)
     return replace(

@@ -12,7 +12,7 @@ PUBLISHED = SHARED / "data" / "published" / "xdqso"
 I_RANGE = (15.0, 22.5)
 # With the published counts, the model passes nearly twice as many faint field stars as XDQSOz does, and
 # more quasars too. Faint quasars are scaled to this share, chosen on simulated stars to match XDQSOz.
-FAINT_QUASAR_SHARE, MARGIN_MIDPOINT, MARGIN_WIDTH = 0.5, 20.0, 0.3
+FAINT_QUASAR_SHARE, MARGIN_MIDPOINT, MARGIN_WIDTH = 0.48, 20.0, 0.3
 
 
 def fit_counts(*, faint_margin: bool) -> Counts:

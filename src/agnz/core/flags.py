@@ -27,7 +27,7 @@ MEANINGS = {
     Quality.NO_DATA: "The row lacks the photometry that the model needs; its results are NaN",
     Quality.OUT_OF_RANGE: "Outside the magnitudes for which the model is defined; its results are NaN",
     Quality.EXTRAPOLATED: "Beyond the training data, so the answer is an extrapolation",
-    Quality.POOR_FIT: "The photometry is unlike that of any training source",
+    Quality.POOR_FIT: "The photometry fits the model worse than that of nearly any training source",
     Quality.EXTENDED: "A resolved source, given to a model for point sources",
     Quality.SATURATED: "A band in use is brighter than its saturation limit",
     Quality.CONTAMINATED: "The catalogue marks an artefact in a band in use",

@@ -9,7 +9,7 @@ from agnz.mixture.gaussians import Mixture
 
 _REACH = 4.5
 _POINTS_PER_AXIS = {1: 121, 2: 31}
-_PIECES = 4
+_PIECES = 6
 # The share of a component's probability that one Gaussian may misplace before it is cut into pieces.
 _MISFIT = 0.04
 _NEGLIGIBLE = 1e-9

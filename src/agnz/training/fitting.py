@@ -8,7 +8,7 @@ import numpy as np
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.threads import map_ranges
-from agnz.mixture import Mixture, condition
+from agnz.mixture import Mixture, Observations, condition
 from agnz.mixture.em import Sample, Settings, run_em
 from agnz.mixture.gaussians import MAX_COMPONENTS
 from agnz.mixture.refine import Refinement, refine
@@ -16,7 +16,7 @@ from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinn
 from agnz.models.trained.coordinates import REDSHIFT, Coordinates
 from agnz.models.trained.model import TrainedModel
 from agnz.models.trained.priors import Counts
-from agnz.models.trained.screening import Coverage
+from agnz.models.trained.screening import Coverage, misfit
 from agnz.photometry import Band, Request
 from agnz.training.recipe import Recipe
 from agnz.training.rows import TrainingRows
@@ -28,6 +28,8 @@ _STELLAR_REDSHIFT = 0.002
 _EM_BATCH, _EM_STEPS, _REFINEMENT_STEPS = 2000, 60, 300
 # Each covariance is drawn towards this share of its class's typical one, as if by this many rows.
 _PRIOR_SHARE, _PRIOR_ROWS = 0.5, 5.0
+# POOR_FIT marks what fits worse than all but this share of the training rows, and by this many sigma.
+_POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.005, 1.5
 _SURVEY_GAPS, _SPARSE_ROWS, _BAND_GAPS = 0.25, 0.1, 0.35
 
 
@@ -69,8 +71,7 @@ class Problem:
 
     def log_score(self, mixture: Mixture, labels: Ints) -> float:
         """The mean of ln p(redshift, class | photometry)."""
-        rows = self.sample.observations
-        blind = replace(rows, values=np.where(np.arange(rows.dims) == REDSHIFT, np.nan, rows.values))
+        blind = _without_redshifts(self.sample.observations)
         joint = condition(mixture, self.labelled(labels).observations, components=False).log_density
         score = joint - condition(mixture, blind, components=False).log_density
         # One wild row should not choose the model.
@@ -169,7 +170,8 @@ def fit_model(
         return refine(mixture, strata, plan, rng, on_step), labels
 
     mixtures, labels = zip(*map_ranges(fit_member, members, 1), strict=True)
-    coverage = _coverage(problem)
+    mixture = Mixture.concatenate(mixtures).normalised()
+    coverage = _coverage(problem, mixture)
     answers = "p(z)" if len(problem.classes) == 1 else ", ".join(problem.classes)
     highest = problem.coordinates.to_z(coverage.high[REDSHIFT])
     return TrainedModel(
@@ -180,7 +182,7 @@ def fit_model(
         if problem.has_redshift.any()
         else None,
         coordinates=problem.coordinates,
-        mixture=Mixture.concatenate(mixtures).normalised(),
+        mixture=mixture,
         labels=np.concatenate(labels),
         has_redshift=problem.has_redshift,
         is_tail=np.zeros(sum(sizes) * members, bool),
@@ -191,7 +193,7 @@ def fit_model(
     )
 
 
-def _coverage(problem: Problem) -> Coverage:
+def _coverage(problem: Problem, mixture: Mixture) -> Coverage:
     rows, bands = problem.sample.observations, problem.coordinates.bands
     is_detected = np.isfinite(rows.values) & ~rows.rows.is_limit
     ranges = np.zeros((2, rows.dims))
@@ -201,4 +203,11 @@ def _coverage(problem: Problem) -> Coverage:
     # A radio flux or a plain feature says next to nothing without photometry beside it.
     is_light = np.array([False] + [not band.is_feature and band.name != "radio" for band in bands])
     is_sufficient = is_light if is_light.any() else np.arange(rows.dims) != REDSHIFT
-    return Coverage(ranges[0], ranges[1], is_sufficient, np.zeros(rows.dims, bool))
+    tested = _without_redshifts(thinned(problem.sample, np.random.default_rng(0)).observations)
+    misfits = misfit(tested, condition(mixture, tested, components=False).chi2)
+    worst = max(float(np.quantile(misfits, 1 - _POOR_FIT_SHARE)), _LEAST_POOR_FIT)
+    return Coverage(ranges[0], ranges[1], is_sufficient, np.zeros(rows.dims, bool), worst)
+
+
+def _without_redshifts(rows: Observations) -> Observations:
+    return replace(rows, values=np.where(np.arange(rows.dims) == REDSHIFT, np.nan, rows.values))

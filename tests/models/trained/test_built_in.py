@@ -99,7 +99,7 @@ def test_quasar_needs_no_particular_band_and_is_smooth_in_magnitude():
     colours = dict(zip(SDSS, [0.45, 0.25, 0.15, 0.0, 0.0], strict=True))
     rows = {f"psfMag_{b}": i + c for b, c in colours.items()} | {f"psfMagErr_{b}": 0.04 + 0 * i for b in SDSS}
     table = model.predict(rows, dereddened=True).table
-    assert abs(np.diff(table["p_qso"])).max() < 0.01 and abs(np.diff(table["z_median"])).max() < 0.02
+    assert abs(np.diff(table["p_qso"], 2)).max() < 0.002 and abs(np.diff(table["z_median"], 2)).max() < 0.002
     assert list(model.predict(wise(14.5, [13.3, 14.5])).table["best_class"]) == ["qso", "star"]
 
 

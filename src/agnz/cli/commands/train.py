@@ -83,9 +83,7 @@ def command(
     model.save(output, overwrite=overwrite)
     facts = model.provenance
     say(f"Wrote {output}: {model.description}.")
-    say(
-        f"It is fitted to {facts['rows_used']:,} of {facts['rows_given']:,} rows; components: {facts['components']}."
-    )
+    say(f"Rows: {facts['rows_used']:,} of {facts['rows_given']:,}. Components: {facts['components']}.")
     if left_out := facts["bands_left_out"]:
         say(f"Left out, since some class has no measurement there: {', '.join(left_out)}.")
     if not tests:

@@ -23,6 +23,7 @@ from agnz.photometry import BANDS, Band
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 MAX_BANDS, MAX_CLASSES = 64, 32
+_RANGES = ("low", "high", "is_sufficient", "is_anchor")
 
 
 def _require(holds: Any, what: str) -> None:
@@ -67,7 +68,8 @@ def _pack_trained(model: TrainedModel) -> tuple[Header, Arrays]:
         "bands": [band.to_dict() for band in coordinates.bands],
         "softenings": coordinates.softenings,
         "z_offset": coordinates.z_offset,
-        "training_range": {name: getattr(coverage, name).tolist() for name in Coverage.__dataclass_fields__},
+        "training_range": {name: getattr(coverage, name).tolist() for name in _RANGES},
+        "worst_misfit": coverage.worst_misfit,
         "counts_band": model.counts and model.counts.band,
         "redshift_priors": {name: prior.band for name, prior in model.redshift_priors.items()},
         "provenance": dict(model.provenance),
@@ -98,8 +100,7 @@ def _unpack_trained(header: Header, arrays: Arrays) -> TrainedModel:
     if z_range is not None or has_redshift.any():
         _require(has_redshift.any() and 0 <= z_range[0] < z_range[1] < np.inf, "its redshift range is")
     low, high, sufficient, anchor = (
-        _finite(np.array(header["training_range"][name]), "ranges", mixture.dims)
-        for name in Coverage.__dataclass_fields__
+        _finite(np.array(header["training_range"][name]), "ranges", mixture.dims) for name in _RANGES
     )
     return TrainedModel(
         name=str(header["name"]),
@@ -111,7 +112,7 @@ def _unpack_trained(header: Header, arrays: Arrays) -> TrainedModel:
         labels=labels,
         has_redshift=has_redshift,
         is_tail=_finite(arrays["is_tail"], "tails", len(mixture)) > 0,
-        coverage=Coverage(low, high, sufficient > 0, anchor > 0),
+        coverage=Coverage(low, high, sufficient > 0, anchor > 0, float(header["worst_misfit"])),
         aperture=header["aperture"],
         point_sources=bool(header["point_sources"]),
         counts=_unpack_counts(header["counts_band"], arrays, coordinates, len(classes)),
