@@ -84,9 +84,9 @@ if __name__ == "__main__":
     quick = is_quick(__doc__)
     n = 1000 if quick else 10_000
     print_table(
-        f"The kernel: {2 * n:,} rows, {COMPONENTS} components, ns for each row and component",
+        f"The kernel: {10 * n:,} rows, {COMPONENTS} components, ns for each row and component",
         ["Bands", "agnz", "Batched NumPy", "Ratio"],
-        (kernel_row(name, dims, 2 * n) for name, dims in [("SDSS", 5), ("SDSS+WISE", 7), ("All 13", 13)]),
+        (kernel_row(name, dims, 10 * n) for name, dims in [("SDSS", 5), ("SDSS+WISE", 7), ("All 13", 13)]),
     )
     print_table(
         f"One EM iteration: {n:,} rows, {COMPONENTS} components, ms",

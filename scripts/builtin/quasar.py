@@ -30,8 +30,8 @@ RECIPE = Recipe(
     "LARGESS (Ching et al. 2017), Stripe 82 VLA (compiled by K. Luken); simulated rows and priors from the "
     "XDQSO densities (Bovy et al. 2011, 2012; DiPompeo et al. 2015) and Hopkins et al. 2007",
     members=4,
-    focus=0.9,
-    effort=1.1,
+    focus=0.97,
+    effort=1.5,
     z_offset=1.0,
     z_max=7.5,
     point_sources=True,
@@ -76,9 +76,7 @@ def fit_quasar(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> Train
     problem = Problem.of(rows, REQUEST, recipe.z_offset, tuple(COMPONENTS))
     used = len(real) + len(stars)
     return replace(
-        fit_model(
-            problem, list(COMPONENTS.values()), recipe, counts=fit_counts(faint_margin=True), gaps=GAPS
-        ),
+        fit_model(problem, list(COMPONENTS.values()), recipe, counts=fit_counts(), gaps=GAPS),
         redshift_priors={"luminosity-function": fit_luminosity_function()},
         provenance={
             "credit": recipe.credit,

@@ -1,24 +1,19 @@
 """The held-out figures of the `quasar` model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-import agnz
 from agnz.models.relative_flux import I_MAX, I_MIN, i_magnitude
 from agnz.photometry import SDSS
 from agnz.training.rows import TrainingRows
-from benchmarks.harness import SHARED
+from scripts.builtin.field import field_table
 from scripts.builtin.folds import Answers, fold_model, only, percent, without
-from scripts.builtin.quasar import REQUEST, draw, published
-from scripts.builtin.sky import fit_counts
+from scripts.builtin.quasar import REQUEST, published
 from scripts.builtin.surveys import training_rows
 from scripts.pages import Table
-
-SDSS_WISE = (*SDSS, "w1", "w2")
 
 
 @cache
@@ -115,34 +110,4 @@ def scores(answers: Answers) -> list[str]:
         answers.peak_within(0.3),
         answers.outliers,
         answers.coverage,
-    ]
-
-
-def field_table() -> list[list[str]]:
-    """The shipped model on sources that it never saw; the simulated ones have a seed of their own."""
-    model, rng, i = agnz.load("quasar"), np.random.default_rng(314), np.linspace(I_MIN, I_MAX, 500)
-    models = {
-        "`quasar`": model,
-        "Without the faint margin": replace(model, counts=fit_counts(faint_margin=False)),
-        "`xdqsoz`": published("xdqsoz"),
-    }
-
-    def passed(name: str, n: int) -> list[np.ndarray]:
-        counts = published("xdqsoz").counts[name](i)
-        rows = only(draw(name, ("wise",), rng.choice(i, n, p=counts / counts.sum()), rng), SDSS_WISE)
-        rows = rows[is_comparable(rows)]
-        return [each.infer(rows.photometry).class_probabilities[:, 0] > 0.5 for each in models.values()]
-
-    field = SHARED / "golden" / "xdqso" / "dr8_catalogue_run94.fits"
-    return [
-        ["Test", *models],
-        [
-            "191 DR8 field sources: summed P",
-            *(f"{each.predict(field).table['p_qso'].sum():.2f}" for each in models.values()),
-        ],
-        [
-            "Simulated field stars, ugriz and WISE: P > 0.5",
-            *(f"{100 * each.mean():.3f}%" for each in passed("star", 300_000)),
-        ],
-        ["Simulated field quasars, likewise", *map(percent, passed("qso", 20_000))],
     ]

@@ -10,20 +10,14 @@ from benchmarks.harness import SHARED
 
 PUBLISHED = SHARED / "data" / "published" / "xdqso"
 I_RANGE = (15.0, 22.5)
-# With the published counts, the model passes nearly twice as many faint field stars as XDQSOz does, and
-# more quasars too. Faint quasars are scaled to this share, chosen on simulated stars to match XDQSOz.
-FAINT_QUASAR_SHARE, MARGIN_MIDPOINT, MARGIN_WIDTH = 0.48, 20.0, 0.3
 
 
-def fit_counts(*, faint_margin: bool) -> Counts:
+def fit_counts() -> Counts:
     """Polynomials in ln N(i) for quasars and stars. The tables' noise, a few per cent, is left behind."""
     tables = xdqso.load("xdqsoz", directory=PUBLISHED).counts
     i = np.linspace(*I_RANGE, 151)
     fits = [np.polynomial.Chebyshev.fit(i, np.log(tables[name](i)), 6) for name in ("qso", "star")]
-    density = np.exp([fit(i) for fit in fits])
-    if faint_margin:
-        density[0] *= 1 - (1 - FAINT_QUASAR_SHARE) / (1 + np.exp((MARGIN_MIDPOINT - i) / MARGIN_WIDTH))
-    return Counts("i", i, density)
+    return Counts("i", i, np.exp([fit(i) for fit in fits]))
 
 
 def fit_luminosity_function() -> RedshiftPrior:

@@ -6,9 +6,9 @@ from scipy import special, stats
 
 import agnz
 from agnz import Quality
-from agnz.models import xdqso
 from agnz.models.simulation import observed
-from agnz.photometry import BANDS, SDSS, to_table
+from agnz.photometry import SDSS
+from scripts.builtin.field import SDSS_WISE, Field
 
 
 def wise(w1, w2, errors=(0.05, 0.1), **more):
@@ -109,13 +109,8 @@ def test_p_quasar_holds_for_field_sources(shared):
 
 
 def test_having_wise_does_not_make_a_simulated_star_a_quasar(shared):
-    rng, published = (
-        np.random.default_rng(2027),
-        xdqso.load("xdqsoz", directory=shared / "data/published/xdqso"),
-    )
-    stars = published.draw(100_000, rng, class_fractions={"star": 1}).photometry
-    rows = to_table(observed(stars, [BANDS[name] for name in (*SDSS, "w1", "w2")], rng))
-    ours, theirs = (
-        (model.predict(rows).table["p_qso"] > 0.5).sum() for model in (agnz.load("quasar"), published)
-    )
-    assert ours <= 1.2 * theirs
+    model = agnz.load("quasar")
+    with_wise, without = (Field.of(model, bands, stars=100_000) for bands in (SDSS_WISE, SDSS))
+    assert with_wise.stars.mean() < without.stars.mean()
+    assert with_wise.summed_over_true == pytest.approx(1, abs=0.05)
+    assert with_wise.true_share(0.4, 0.6) == pytest.approx(0.5, abs=0.07)
