@@ -1,13 +1,11 @@
 """Refit the density grids and tables that the glowacki2017 models ship with, from LARGESS."""
 
 import argparse
-import os
 from pathlib import Path
 
 from agnz.models import glowacki
 from agnz.models.glowacki.storage import SHIPPED, write_parts
-
-SHARED = Path(os.environ.get("AGNZ_TEST_DATA", Path(__file__).parents[2] / "shared"))
+from benchmarks.harness import SHARED
 
 
 def main() -> None:
