@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.base
 	mkdir -p build
 	$(BIN)/agnz predict examples/radio_sources.csv --model radio -o build/demo.csv --overwrite
-	$(BIN)/agnz predict --model radio w1=14.9+-0.04 w2=14.7+-0.07 radio=25
+	$(BIN)/agnz predict --model radio w1=14.9+-0.04 w2=14.7+-0.07 radio_flux_mjy=25
 
 test: $(VENV)/.development
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
