@@ -1,6 +1,7 @@
 """P(quasar) on field sources: simulated from the published densities and counts, and real ones from DR8."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,23 @@ import agnz
 from agnz.models.base import Model
 from agnz.models.relative_flux import I_MAX, I_MIN, bin_of, i_magnitude
 from agnz.photometry import SDSS
+from agnz.training.rows import TrainingRows
 from benchmarks.harness import SHARED
 from scripts.builtin.folds import only
 from scripts.builtin.quasar import draw, published
 
 SDSS_WISE = (*SDSS, "w1", "w2")
+
+
+@cache
+def simulated_field(stars: int) -> tuple[TrainingRows, TrainingRows, float]:
+    """Stars, a tenth as many quasars, and the sky's ratio of quasars to stars. Training has another seed."""
+    rng, i = np.random.default_rng(314), np.linspace(I_MIN, I_MAX, 500)
+    counts, samples = {name: published("xdqsoz").counts[name](i) for name in ("star", "qso")}, []
+    for (name, density), n in zip(counts.items(), (stars, stars // 10), strict=True):
+        rows = draw(name, ("wise",), rng.choice(i, n, p=density / density.sum()), rng)
+        samples.append(rows[bin_of(i_magnitude(rows.photometry)) >= 0])
+    return *samples, counts["qso"].sum() / counts["star"].sum()
 
 
 class Field(NamedTuple):
@@ -25,14 +38,9 @@ class Field(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, bands: Sequence[str] = SDSS_WISE, stars: int = 300_000) -> "Field":
-        """The same sources on every call, from a seed that neither training nor tuning used."""
-        rng, i = np.random.default_rng(314), np.linspace(I_MIN, I_MAX, 500)
-        counts, found = {name: published("xdqsoz").counts[name](i) for name in ("star", "qso")}, []
-        for (name, density), n in zip(counts.items(), (stars, stars // 10), strict=True):
-            rows = only(draw(name, ("wise",), rng.choice(i, n, p=density / density.sum()), rng), bands)
-            photometry = rows.photometry[bin_of(i_magnitude(rows.photometry)) >= 0]
-            found.append(model.infer(photometry).class_probabilities[:, 0])
-        return cls(*found, counts["qso"].sum() / counts["star"].sum())
+        *samples, ratio = simulated_field(stars)
+        found = (model.infer(only(rows, bands).photometry).class_probabilities[:, 0] for rows in samples)
+        return cls(*found, ratio)
 
     @property
     def false_positives(self) -> float:
