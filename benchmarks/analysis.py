@@ -6,7 +6,7 @@ from pathlib import Path
 import agnz
 from agnz.analysis import absorption, evaluate, nz, select
 from agnz.catalogue import open_writer
-from agnz.models.simulation import simulated_chunks
+from agnz.models.simulate import simulated_chunks
 from agnz.plots import report
 from benchmarks.harness import AGNZ, measure, parser, print_table, run_command
 

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import MaskedColumn, Table
 
 import agnz
-from agnz.models.simulation import observed
+from agnz.models.simulate import observed
 from agnz.photometry import BANDS, SDSS, WISE
 
 FOLDER = Path(__file__).parents[1] / "examples"

@@ -2,7 +2,7 @@
 
 import sys
 
-from agnz.models.trained import BUILT_IN_FOLDER
+from agnz.models.registry import BUILT_IN_FOLDER
 from scripts.builtin.folds import FITS
 
 for name in sys.argv[1:] or FITS:

@@ -37,7 +37,7 @@ class Field(NamedTuple):
     ratio: float
 
     @classmethod
-    def of(cls, model: Model, bands: Sequence[str] = SDSS_WISE, stars: int = 300_000) -> "Field":
+    def of(cls, model: Model, bands: Sequence[str] = SDSS_WISE, stars: int = 300_000) -> Field:
         *samples, ratio = simulated_field(stars)
         found = (model.infer(only(rows, bands).photometry).class_probabilities[:, 0] for rows in samples)
         return cls(*found, ratio)
@@ -59,7 +59,7 @@ class Field(NamedTuple):
         stars, quasars = (np.mean((p > low) & (p < high)) for p in (self.stars, self.quasars))
         return quasars / (quasars + stars / self.ratio)
 
-    def calibrated(self) -> "Field":
+    def calibrated(self) -> Field:
         """With the odds scaled by the one factor that makes P sum to the number of quasars."""
         candidates = (
             Field(*(k * p / (1 + (k - 1) * p) for p in (self.stars, self.quasars)), self.ratio)

@@ -8,7 +8,8 @@ import numpy as np
 
 from agnz.core.flags import Quality
 from agnz.models.base import Model
-from agnz.models.trained import BUILT_IN_FOLDER, TrainedModel, read_model
+from agnz.models.registry import BUILT_IN_FOLDER, read_model
+from agnz.models.trained import TrainedModel
 from agnz.training.rows import TrainingRows
 from scripts.builtin.quasar import fit_quasar
 from scripts.builtin.radio import fit_radio
@@ -52,7 +53,7 @@ class Answers:
     probabilities: np.ndarray
 
     @classmethod
-    def of(cls, model_for: Callable[[int], Model], rows: TrainingRows) -> "Answers":
+    def of(cls, model_for: Callable[[int], Model], rows: TrainingRows) -> Answers:
         """`model_for(fold)` answers the rows of that fold."""
         parts = []
         for fold in np.unique(rows.fold):
@@ -69,7 +70,7 @@ class Answers:
     def __len__(self) -> int:
         return len(self.z)
 
-    def __getitem__(self, rows: np.ndarray) -> "Answers":
+    def __getitem__(self, rows: np.ndarray) -> Answers:
         return Answers(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
@@ -91,7 +92,7 @@ class Answers:
     def peak_within(self, distance: float) -> str:
         return percent(abs(self.peak - self.z) < distance)
 
-    def by_flag(self) -> list[tuple[str, "Answers"]]:
+    def by_flag(self) -> list[tuple[str, Answers]]:
         groups = [("none", self[self.flags == 0])] + [
             (f"`{flag.name}`", self[self.flags & flag > 0]) for flag in Quality
         ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from agnz.models import xdqso
 from agnz.models.relative_flux import absolute_fluxes, i_magnitude
-from agnz.models.simulation import observed
+from agnz.models.simulate import observed
 from agnz.models.trained import TrainedModel
 from agnz.models.xdqso.densities import SURVEYS
 from agnz.photometry import BANDS, SDSS, Photometry, Request

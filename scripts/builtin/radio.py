@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from agnz.mixture import Mixture, condition
+from agnz.models.coordinates import REDSHIFT
 from agnz.models.trained import TrainedModel
-from agnz.models.trained.coordinates import REDSHIFT
 from agnz.photometry import BANDS, SDSS, WISE, Request
 from agnz.training import Recipe
 from agnz.training.fitting import Problem, fit_model

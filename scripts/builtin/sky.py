@@ -4,8 +4,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from agnz.models import xdqso
+from agnz.models.priors import Counts, RedshiftPrior
 from agnz.models.relative_flux import BIN_CENTRES
-from agnz.models.trained.priors import Counts, RedshiftPrior
 from benchmarks.harness import SHARED
 
 PUBLISHED = SHARED / "data" / "published" / "xdqso"

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agnz.models.simulation import observed
+from agnz.models.simulate import observed
 from agnz.photometry import BANDS, Photometry
 from agnz.photometry.units import flux_of_magnitude
 from agnz.training.rows import TrainingRows

@@ -22,7 +22,7 @@ _HOME_OF = {
     "report": "agnz.plots",
     "select": "agnz.analysis",
     "set_threads": "agnz.core.threads",
-    "simulate": "agnz.models.simulation",
+    "simulate": "agnz.models.simulate",
     "train": "agnz.training",
 }
 

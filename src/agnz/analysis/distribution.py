@@ -39,7 +39,7 @@ class Sorted(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "Sorted":
+    def of(cls, values: Floats, weights: Floats | None = None) -> Sorted:
         distinct, position = np.unique(values, return_inverse=True)
         return cls(distinct, np.bincount(position, weights, len(distinct)).astype(float))
 
@@ -51,7 +51,7 @@ class Sorted(NamedTuple):
         cumulative = np.concatenate([[0.0], np.cumsum(self.weights)])
         return cumulative[np.searchsorted(self.values, points, "right" if inclusive else "left")]
 
-    def below(self, limit: float) -> "Sorted":
+    def below(self, limit: float) -> Sorted:
         kept = self.values < limit
         return Sorted(self.values[kept], self.weights[kept])
 

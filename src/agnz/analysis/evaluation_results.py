@@ -41,7 +41,7 @@ class Evaluation(Summary):
     classification: dict[str, Estimate]
     classes: dict[str, ClassScores]
     confusion: dict[str, dict[str, int]]
-    groups: dict[str, dict[str, "Evaluation"]] = field(default_factory=dict)
+    groups: dict[str, dict[str, Evaluation]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property

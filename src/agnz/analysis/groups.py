@@ -14,7 +14,7 @@ from agnz.analysis.truth import Known
 from agnz.core.arrays import Bools, Floats
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
-from agnz.models.labels import distinct_texts
+from agnz.models.base import distinct_texts
 
 MOST_GROUPS = 50
 _REDSHIFT_EDGES = (0.2, 0.4, 0.7, 1.0, 1.5, 2.2, 3.5)
@@ -74,7 +74,7 @@ def _by_flag(block: Block, known: Known) -> Groups:
 def _by_range(name: str, values_of: Callable[[Block, Known], Floats], edges: Sequence[float]) -> Grouping:
     inner = increasing(edges, f"the edges of {name}", most=MOST_GROUPS - 2)
     bounds = [-np.inf, *inner, np.inf]
-    labels = [*map(range_label, [name] * len(bounds), bounds, bounds[1:]), f"no {name}"]
+    labels = [*map(range_label, [name] * len(bounds), bounds, bounds[1:], strict=False), f"no {name}"]
 
     def split(block: Block, known: Known) -> Groups:
         values = values_of(block, known)

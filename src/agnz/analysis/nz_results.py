@@ -12,7 +12,7 @@ from agnz.analysis.sample import Census
 from agnz.analysis.summary import Summary, TextTable, number, percent, range_label
 from agnz.core.arrays import Floats
 from agnz.core.columns import make_table
-from agnz.models.outputs import INTERVALS
+from agnz.models.prediction import INTERVALS
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Posterior:
     draws: Floats = field(repr=False)
 
     @classmethod
-    def of(cls, draws: Floats) -> "Posterior":
+    def of(cls, draws: Floats) -> Posterior:
         levels = [0.5 + side * INTERVALS[name] / 2 for name in ("68", "95") for side in (-1, 1)]
         lo68, hi68, lo95, hi95 = np.quantile(draws, levels, axis=0)
         return cls(draws.mean(axis=0), draws.std(axis=0), lo68, hi68, lo95, hi95, draws)

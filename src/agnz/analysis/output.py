@@ -22,7 +22,7 @@ class TabularResult:
     arrow: pa.Table | None = field(repr=False, kw_only=True)
 
     @property
-    def table(self) -> "Table":
+    def table(self) -> Table:
         if self.arrow is None:
             raise AgnzError("the rows were not kept in memory; read them from the output file")
         return to_astropy(self.arrow)

@@ -9,7 +9,7 @@ from agnz.analysis.block import Block
 from agnz.analysis.distribution import RELATIVE, UNIFORM, Distribution, Sorted
 from agnz.analysis.statistics import Estimate, Mean, ks_from_uniform, ks_p_value, median
 from agnz.core.arrays import Bools, Floats
-from agnz.models.outputs import INTERVALS
+from agnz.models.prediction import INTERVALS
 
 OUTLIER = 0.15
 # A single impossible row would otherwise make the mean log score infinite.

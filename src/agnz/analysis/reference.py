@@ -11,7 +11,7 @@ from agnz.catalogue import as_arrow, find_column
 from agnz.core.arrays import Floats
 from agnz.core.columns import floats
 from agnz.core.errors import AgnzError
-from agnz.models.labels import Z_COLUMNS, is_redshift
+from agnz.models.base import Z_COLUMNS, is_redshift
 from agnz.redshift.base import for_kernel
 
 

@@ -41,7 +41,7 @@ class Tally(Protocol):
 def increasing(numbers: Sequence[float], what: str, *, least: int = 1, most: int = 200) -> Floats:
     try:
         values = np.ravel(numbers).astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise AgnzError(f"{what} must be numbers, not {numbers!r}") from None
     if not least <= len(values) <= most:
         wanted = least if least == most else f"{least} to {most}"

@@ -28,7 +28,7 @@ class Census:
     no_weight: int = 0
     used: int = 0
 
-    def add(self, other: "Census") -> None:
+    def add(self, other: Census) -> None:
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
 

@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     def __float__(self) -> float:
         return self.value
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         return Estimate(self.value * factor, self.error * factor)
 
 

@@ -9,7 +9,7 @@ from agnz.analysis.block import Block
 from agnz.analysis.run import Run
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import from_numpy
-from agnz.models.labels import CLASS_COLUMNS, Z_COLUMNS, classes_meant, distinct_texts, is_redshift, label_of
+from agnz.models.base import CLASS_COLUMNS, Z_COLUMNS, classes_meant, distinct_texts, is_redshift, label_of
 
 ID_COLUMNS = ("name", "id", "source_name", "source_id", "objid", "designation", "component_name")
 _LONGEST_NAME = 80

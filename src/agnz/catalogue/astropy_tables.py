@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-def from_astropy(table: "Table") -> pa.Table:
+def from_astropy(table: Table) -> pa.Table:
     """A SkyCoord column `c` becomes `c.ra` and `c.dec`, and a Time becomes its values."""
     from astropy.coordinates import SkyCoord
 
@@ -52,13 +52,13 @@ def to_column(data: Any) -> pa.Array:
     if not isinstance(data, np.ndarray | list | tuple):
         try:
             return pa.array(data, from_pandas=True)
-        except (pa.ArrowException, TypeError, OverflowError):
+        except pa.ArrowException, TypeError, OverflowError:
             data = [None if gap else cell for cell, gap in zip(data, data.isna(), strict=True)]
     cells = [_python_cell(cell) for cell in (data.tolist() if isinstance(data, np.ndarray) else data)]
     for kind in (None, pa.uint64()):
         try:
             return pa.array(cells, kind)
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             continue
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
@@ -67,7 +67,7 @@ def _python_cell(cell: Any) -> Any:
     return None if cell is np.ma.masked else cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
-def to_astropy(table: pa.Table) -> "Table":
+def to_astropy(table: pa.Table) -> Table:
     """A copy, in which nulls are masked and NaN stays NaN."""
     from astropy import units
     from astropy.table import Column, MaskedColumn, Table

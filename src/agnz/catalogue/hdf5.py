@@ -13,8 +13,7 @@ from agnz.catalogue.astropy_tables import to_column
 from agnz.catalogue.part import Part, TypedPart
 from agnz.catalogue.whole_files import WholePart, choose_table
 from agnz.core.columns import make_field
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 
 _PIECE_BYTES = 16 << 20
 

@@ -18,8 +18,7 @@ from agnz.catalogue import limits, plain
 from agnz.catalogue.astropy_tables import from_astropy, to_astropy
 from agnz.catalogue.formats import open_bytes
 from agnz.catalogue.part import META_KEY, Meta, Sink, TypedPart, parse_meta
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 
 Reader = Callable[[], Any]
 
@@ -37,7 +36,7 @@ class WholePart(TypedPart):
         with _quietly():
             try:
                 table = self._read()
-            except (AgnzError, UnicodeDecodeError, MemoryError):
+            except AgnzError, UnicodeDecodeError, MemoryError:
                 raise
             except Exception as error:  # Astropy's parsers raise many kinds on a damaged file
                 raise ValueError(str(error) or type(error).__name__) from error

@@ -38,7 +38,7 @@ class Writer:
         self._sink.write(conform(chunk, self._schema))
         self.n_rows += len(chunk)
 
-    def __enter__(self) -> "Writer":
+    def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:

@@ -46,7 +46,7 @@ Figure = Annotated[Path | None, option("--figure", "FILE", "Draw the result: .pn
 
 
 @contextmanager
-def watch(run: "Run") -> Iterator[Callable[[int], None]]:
+def watch(run: Run) -> Iterator[Callable[[int], None]]:
     if run.stream.column_map:
         show_reading(run.stream.column_map, run.head, run.stream.rows.n_rows)
     with progress(run.name, run.stream.n_rows) as advance:
@@ -64,7 +64,7 @@ class Input:
     model_options: dict[str, Any]
     pdf: Path | None
 
-    def models(self) -> list["Model"]:
+    def models(self) -> list[Model]:
         if not self.model_names and (
             given := [key for key, value in self.model_options.items() if value is not None]
         ):
@@ -125,11 +125,11 @@ def analysis_command(command: Command) -> Command:
     return with_reading_options(option_group("source", _input)(command))
 
 
-def as_json(result: "Summary") -> str:
+def as_json(result: Summary) -> str:
     return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
 
 
-def show(result: "Summary", *, json: bool = False, stdout: bool = True) -> None:
+def show(result: Summary, *, json: bool = False, stdout: bool = True) -> None:
     """Print a result's tables and notes, or its JSON."""
     if json:
         typer.echo(as_json(result), nl=False, err=not stdout)
@@ -145,7 +145,7 @@ def is_json(output: str | None) -> bool:
     return output is not None and output.lower().endswith(".json")
 
 
-def save_json(result: "Summary", output: str, *, overwrite: bool) -> None:
+def save_json(result: Summary, output: str, *, overwrite: bool) -> None:
     with atomic_path(output, overwrite=overwrite) as draft:
         draft.write_text(as_json(result), encoding="utf-8")
 

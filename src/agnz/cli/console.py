@@ -48,7 +48,7 @@ def show_table(
     if title:
         say(title, stdout=stdout)
     for line in [headers, *body] if any(headers) else body:
-        say("  " + "  ".join(map(format, line, layout)).rstrip(), stdout=stdout)
+        say("  " + "  ".join(map(format, line, layout, strict=False)).rstrip(), stdout=stdout)
 
 
 class Meter:

@@ -48,7 +48,7 @@ def mask_paths(inside: list[str] | None, outside: list[str] | None) -> list[str]
 
 def load_masks(
     inside: list[str] | None, outside: list[str] | None, radius: float | None, frame: str | None
-) -> dict[str, "Mask"]:
+) -> dict[str, Mask]:
     """The masks by the name of their column, which is the file's own unless one is given."""
     from agnz.crossmatch import read_mask
 

@@ -46,9 +46,9 @@ def _number_or_text(text: str) -> float | str:
         return text
 
 
-def show_answer(prediction: "Prediction") -> None:
+def show_answer(prediction: Prediction) -> None:
     """Print the first row of a prediction."""
-    from agnz.models.outputs import INTERVALS, redshift_ranges
+    from agnz.models.prediction import INTERVALS, redshift_ranges
 
     row, meta = prediction.arrow.to_pylist()[0], prediction.meta
     flags = Quality(row["quality_flags"])

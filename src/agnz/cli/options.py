@@ -128,7 +128,7 @@ def load_model(
     largess: Path | None = None,
     class_fractions: str | None = None,
     redshift_prior: str | None = None,
-) -> "Model":
+) -> Model:
     """The model that --model and its options describe."""
     from agnz.models.registry import BUILT_IN, load
 

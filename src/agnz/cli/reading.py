@@ -83,7 +83,7 @@ def _number_or_name(text: str | None) -> float | str | None:
 with_reading_options = option_group("reading", _read_options)
 
 
-def show_reading(column_map: "ColumnMap", sample: "pa.Table", n_rows: int | None = None) -> None:
+def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = None) -> None:
     """Say what is being read, with counts from the rows in `sample`, out of `n_rows` if that is known."""
     from agnz.photometry import SAMPLE_ROWS
 
@@ -94,7 +94,7 @@ def show_reading(column_map: "ColumnMap", sample: "pa.Table", n_rows: int | None
         say(note)
 
 
-def show_counts(column_map: "ColumnMap", counts: "Ints", title: str, *, stdout: bool = False) -> None:
+def show_counts(column_map: ColumnMap, counts: Ints, title: str, *, stdout: bool = False) -> None:
     """A line for each band that was found. `counts` is as from `Photometry.counts`."""
     count_of = dict(zip(column_map.request.names, counts.tolist(), strict=True))
     rows = [

@@ -6,7 +6,7 @@ wherever it is installed, which doubles the time of a small run.
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from agnz.core.arrays import Bools
 from agnz.core.errors import AgnzError
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))"
 
@@ -112,7 +112,7 @@ def floats(column: Column) -> NDArray[np.float64]:
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         try:
             array = array.cast(pa.float64())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             raise AgnzError(f"a column of type {array.type} cannot be read as numbers") from None
     with np.errstate(invalid="ignore"):  # signalling NaNs
         result = values(array).astype(np.float64)

@@ -44,7 +44,7 @@ def _become_worker() -> None:
     _this_thread.is_worker = True
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], *, at_most: int | None = None
 ) -> Iterator[Result]:
     """`map` on all threads, in order, holding only one more item than there are threads."""
@@ -65,7 +65,7 @@ def ordered_map(
         pool.shutdown(cancel_futures=True)
 
 
-def map_ranges(work: Callable[[int, int], Result], total: int, step: int) -> list[Result]:
+def map_ranges[Result](work: Callable[[int, int], Result], total: int, step: int) -> list[Result]:
     """Call `work(start, stop)` over `range(total)` in pieces of `step`, on all threads.
 
     The pieces do not depend on the thread count, so neither does a sum of their results.

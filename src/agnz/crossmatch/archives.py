@@ -15,10 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from agnz.core.arrays import Floats
-from agnz.core.cache import cache_directory
 from agnz.core.columns import from_numpy
 from agnz.core.errors import AgnzError
-from agnz.core.files import atomic_path
+from agnz.core.files import atomic_path, cache_directory
 from agnz.crossmatch.cones import Cones
 from agnz.crossmatch.options import MatchOptions, Progress
 from agnz.crossmatch.reference import InMemory, LocalReference, find_reference_positions
@@ -148,7 +147,7 @@ class Archive:
         if path.exists() and time.time() - path.stat().st_mtime < _CACHE_SECONDS:
             try:
                 return pq.ParquetFile(path).read()
-            except (pa.ArrowInvalid, OSError):
+            except pa.ArrowInvalid, OSError:
                 path.unlink()
         answer = self._client.query(adql, positions)
         with atomic_path(path, overwrite=True) as draft:

@@ -12,8 +12,7 @@ import pyarrow as pa
 from agnz.catalogue import append_columns, as_arrow, find_column, to_astropy
 from agnz.core.arrays import Bools, Floats
 from agnz.core.columns import from_numpy, make_table
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
 from agnz.crossmatch.cones import ConeIndex, Cones
 from agnz.crossmatch.coordinates import find_positions, numbers

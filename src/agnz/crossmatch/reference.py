@@ -66,7 +66,7 @@ class LocalReference:
         self._source, self._progress = source, progress
         self.schema, self.n_rows, self.positions, self.name = source.schema, source.n_rows, positions, name
 
-    def around(self, cones: Cones) -> "LocalReference":
+    def around(self, cones: Cones) -> LocalReference:
         """A local catalogue that holds every row in the cones, as an archive's `around` gives."""
         return self
 

@@ -14,7 +14,7 @@ class Nearest:
     separation: Floats
     passes_cut: Bools
 
-    def __getitem__(self, rows: Bools) -> "Nearest":
+    def __getitem__(self, rows: Bools) -> Nearest:
         return Nearest(self.separation[rows], self.passes_cut[rows])
 
 

@@ -42,7 +42,7 @@ class MatchResult:
     notes: list[str]
 
     @cached_property
-    def table(self) -> "Table":
+    def table(self) -> Table:
         return to_astropy(self.arrow)
 
     @property

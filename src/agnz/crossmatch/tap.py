@@ -39,7 +39,7 @@ def without_password(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
 
-def _session(timeout: float) -> "requests.Session":
+def _session(timeout: float) -> requests.Session:
     import requests
 
     # pyvo takes a session, but no time-out.

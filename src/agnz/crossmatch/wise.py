@@ -47,7 +47,7 @@ class ReferencePhotometry:
     def columns(self) -> list[str]:
         return [*([self.ranking] if self.ranking else []), *self.cut_errors]
 
-    def w1_alone(self) -> "ReferencePhotometry":
+    def w1_alone(self) -> ReferencePhotometry:
         return replace(self, ranking=self.bands["w1"][0], cut_errors=())
 
     def limits(self, schema: pa.Schema) -> dict[str, float]:

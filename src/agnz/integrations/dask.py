@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import agnz
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
 from agnz.integrations.frames import FramePredictor, on_one_thread
 from agnz.models.base import Model

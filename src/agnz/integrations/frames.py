@@ -57,7 +57,7 @@ class FramePredictor:
         pdf: bool = False,
         suffixes: Sequence[str] = (),
         **options: Any,
-    ) -> "FramePredictor":
+    ) -> FramePredictor:
         """From the partitions' layout, and lazily computed frames that hold the first rows, in order."""
         import pandas as pd
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
 from agnz.integrations.frames import FramePredictor
 from agnz.models.base import Model

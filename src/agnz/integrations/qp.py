@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agnz.core.columns import values
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.models.prediction import Prediction
 from agnz.pipeline.pdf_files import density_on_grid, redshift_grid, row_summaries
 

@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     observations: Observations
     weights: Floats
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.observations[rows], self.weights[rows])
 
     def mean_log_density(self, mixture: Mixture) -> float:
@@ -71,7 +71,7 @@ class _Moments(NamedTuple):
     mean: Floats
     spread: Floats
 
-    def blend(self, new: "_Moments", step: float) -> "_Moments":
+    def blend(self, new: _Moments, step: float) -> _Moments:
         number = (1 - step) * self.number + step * new.number
         share = step * new.number / np.maximum(number, 1e-200)
         shift = new.mean - self.mean

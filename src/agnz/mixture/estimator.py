@@ -143,12 +143,12 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         seed = self.random_state if random_state is None else random_state
         return self.mixture_.sample(n_samples, np.random.default_rng(seed))
 
-    def marginal(self, dims: Sequence[int]) -> "ExtremeDeconvolution":
+    def marginal(self, dims: Sequence[int]) -> ExtremeDeconvolution:
         """A fitted estimator over `dims` alone."""
         check_is_fitted(self)
         return self._derived(self.mixture_.marginal(dims))
 
-    def condition(self, dims: Sequence[int], values: Sequence[float]) -> "ExtremeDeconvolution":
+    def condition(self, dims: Sequence[int], values: Sequence[float]) -> ExtremeDeconvolution:
         """A fitted estimator over the other dimensions, given exact `values` of `dims`.
 
         For many noisy rows at once, use `agnz.mixture.condition(self.mixture_, ...)`.
@@ -174,7 +174,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         self.n_features_in_ = mixture.dims
         return self
 
-    def _derived(self, mixture: Mixture) -> "ExtremeDeconvolution":
+    def _derived(self, mixture: Mixture) -> ExtremeDeconvolution:
         return ExtremeDeconvolution(len(mixture), random_state=self.random_state)._holding(mixture)
 
     def _check_parameters(self, sample: Sample) -> None:

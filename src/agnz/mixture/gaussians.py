@@ -31,12 +31,12 @@ class Mixture:
             raise AgnzError(f"a mixture needs shapes (K,), (K, D) and (K, D, D), not {shapes}")
 
     @classmethod
-    def from_weights(cls, weights: Floats, means: Floats, covariances: Floats) -> "Mixture":
+    def from_weights(cls, weights: Floats, means: Floats, covariances: Floats) -> Mixture:
         with np.errstate(divide="ignore"):
             return cls(np.log(np.asarray(weights, np.float64)), means, covariances)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Mixture"]) -> "Mixture":
+    def concatenate(cls, parts: Sequence[Mixture]) -> Mixture:
         """All the components of `parts`, with their weights unchanged."""
         return cls(
             np.concatenate([part.log_weights for part in parts]),
@@ -47,7 +47,7 @@ class Mixture:
     def __len__(self) -> int:
         return len(self.means)
 
-    def __getitem__(self, components: Any) -> "Mixture":
+    def __getitem__(self, components: Any) -> Mixture:
         return Mixture(self.log_weights[components], self.means[components], self.covariances[components])
 
     @property
@@ -64,22 +64,22 @@ class Mixture:
         except np.linalg.LinAlgError:
             return False
 
-    def reweighted(self, log_factors: Floats | float) -> "Mixture":
+    def reweighted(self, log_factors: Floats | float) -> Mixture:
         return Mixture(self.log_weights + log_factors, self.means, self.covariances)
 
-    def normalised(self) -> "Mixture":
+    def normalised(self) -> Mixture:
         return self.reweighted(-np.logaddexp.reduce(self.log_weights))
 
-    def marginal(self, dims: Sequence[int] | Ints) -> "Mixture":
+    def marginal(self, dims: Sequence[int] | Ints) -> Mixture:
         """The mixture over `dims` alone, in that order."""
         keep = np.asarray(dims, np.intp)
         return Mixture(self.log_weights, self.means[:, keep], self.covariances[:, keep[:, None], keep])
 
-    def transformed(self, matrix: Floats, offset: Floats | float = 0.0) -> "Mixture":
+    def transformed(self, matrix: Floats, offset: Floats | float = 0.0) -> Mixture:
         """The distribution of `matrix @ x + offset`."""
         return Mixture(self.log_weights, self.means @ matrix.T + offset, matrix @ self.covariances @ matrix.T)
 
-    def given(self, dims: Sequence[int], values: Floats | Sequence[float]) -> "Mixture":
+    def given(self, dims: Sequence[int], values: Floats | Sequence[float]) -> Mixture:
         """The normalised mixture over the other dimensions, once `dims` are known exactly."""
         known = np.asarray(dims, np.intp)
         rest = np.setdiff1d(np.arange(self.dims), known)

@@ -67,7 +67,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> "Observations":
+    def __getitem__(self, rows: Any) -> Observations:
         names = ("values", "noise", "is_limit", "subset", "projection")
         return replace(self, **{k: getattr(self, k)[rows] for k in names if getattr(self, k) is not None})
 

@@ -30,7 +30,7 @@ class Statistics(NamedTuple):
     curvature: Floats  # (K, D, D): q (g g' - M)
 
     @classmethod
-    def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
+    def total(cls, parts: Sequence[Statistics]) -> Statistics:
         return cls(*(sum(field[1:], field[0]) for field in zip(*parts, strict=True)))
 
 

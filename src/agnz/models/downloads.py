@@ -4,9 +4,8 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-from agnz.core.cache import cache_directory
 from agnz.core.errors import AgnzError
-from agnz.core.files import PathLike
+from agnz.core.files import PathLike, cache_directory
 
 _GITHUB = "https://raw.githubusercontent.com"
 ORIGINS = {

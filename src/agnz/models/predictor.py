@@ -15,8 +15,7 @@ from agnz.catalogue import append_columns, find_column
 from agnz.core.errors import AgnzError
 from agnz.core.threads import map_ranges
 from agnz.models.base import Model
-from agnz.models.outputs import checked_edges, result_columns
-from agnz.models.prediction import Prediction
+from agnz.models.prediction import Prediction, checked_edges, result_columns
 from agnz.photometry import ColumnMap, ReadOptions, resolve
 
 RESULT_FORMAT = 1
@@ -45,7 +44,7 @@ class Predictor:
         keep: Sequence[str] | None = None,
         summaries: bool = True,
         **reading: Any,
-    ) -> "Predictor":
+    ) -> Predictor:
         """From a catalogue's first rows. The options are those of `Model.predict`."""
         known = [field.name for field in dataclasses.fields(ReadOptions)]
         if unknown := reading.keys() - known:

@@ -26,9 +26,9 @@ def _glowacki(summary: str) -> Entry:
 
 
 BUILT_IN = {
-    "radio": Entry("trained.load_builtin", "Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS"),
+    "radio": Entry("registry.load_builtin", "Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS"),
     "quasar": Entry(
-        "trained.load_builtin", "Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE"
+        "registry.load_builtin", "Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE"
     ),
     "glowacki2017": _glowacki("Glowacki et al. 2017 as published: radio AGN from W1, W2 and W3"),
     "glowacki2017-lda": _glowacki("That paper's variant with linear discriminant classes"),
@@ -41,7 +41,25 @@ BUILT_IN = {
 }
 
 
-def _load_unweighted(name: PathLike, options: dict[str, Any]) -> "Model":
+BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
+# The module that reads each kind of model file.
+_READERS = {"mixture": "agnz.models.trained", "relative-flux": "agnz.models.xdqso.binned"}
+
+
+def read_model(path: PathLike) -> Model:
+    """A model from its file, every part of which is checked."""
+    from agnz.models.storage import read_archive
+
+    return read_archive(
+        path, lambda header, arrays: import_module(_READERS[header["kind"]]).unpack(header, arrays)
+    )
+
+
+def load_builtin(name: str) -> Model:
+    return read_model(BUILT_IN_FOLDER / f"{name}.agnz")
+
+
+def _load_unweighted(name: PathLike, options: dict[str, Any]) -> Model:
     # A built-in name wins over a file of that name, which is still to be had as ./radio.
     key = name.lower() if isinstance(name, str) else None
     entry = BUILT_IN.get(key or "")
@@ -52,13 +70,13 @@ def _load_unweighted(name: PathLike, options: dict[str, Any]) -> "Model":
             owners = [other for other, known in BUILT_IN.items() if option in known.options]
             hint = f"; it belongs to {owners[0]}" if owners else ""
             raise AgnzError(f"the model {name} has no option --{option.replace('_', '-')} ({option}=){hint}")
-    family, function = (entry.loader if entry else "trained.read_model").split(".")
+    family, function = (entry.loader if entry else "registry.read_model").split(".")
     return getattr(import_module(f"agnz.models.{family}"), function)(key if entry else name, **options)
 
 
 def load(
-    name: "PathLike | Model", *, class_fractions: Any = None, redshift_prior: Any = None, **options: Any
-) -> "Model":
+    name: PathLike | Model, *, class_fractions: Any = None, redshift_prior: Any = None, **options: Any
+) -> Model:
     """A built-in model by name, or a trained one from its file. A `Model` stands for itself.
 
     `class_fractions` and `redshift_prior` go to `Model.with_priors`. Other options belong to one family,

@@ -71,7 +71,7 @@ class Band:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, settings: dict[str, Any]) -> "Band":
+    def from_dict(cls, settings: dict[str, Any]) -> Band:
         known = [field.name for field in fields(cls)]
         if not isinstance(settings, dict) or "name" not in settings or settings.keys() - known:
             raise AgnzError(f"a band has a name and may set {', '.join(known[1:])}; found {settings!r}")

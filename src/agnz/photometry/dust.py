@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from agnz.core.arrays import Floats
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.photometry.bands import BANDS, OPTICAL_SURVEYS, SDSS
 from agnz.photometry.places import Numbers, Place, Sample
 from agnz.photometry.request import ReadOptions

@@ -29,7 +29,7 @@ class Photometry:
     flags: Ints
 
     @classmethod
-    def of(cls, bands: tuple[str, ...], flux: Floats, error: Floats | None = None) -> "Photometry":
+    def of(cls, bands: tuple[str, ...], flux: Floats, error: Floats | None = None) -> Photometry:
         """Measurements with no limits and no flags; exact ones if no errors are given."""
         error = flux * 0.0 if error is None else error
         return cls(tuple(bands), flux, error, np.zeros(flux.shape, bool), np.zeros(flux.shape[1], np.int32))
@@ -37,12 +37,12 @@ class Photometry:
     def __len__(self) -> int:
         return self.flux.shape[1]
 
-    def __getitem__(self, rows: Any) -> "Photometry":
+    def __getitem__(self, rows: Any) -> Photometry:
         return Photometry(
             self.bands, self.flux[:, rows], self.error[:, rows], self.is_limit[:, rows], self.flags[rows]
         )
 
-    def only(self, bands: Sequence[str]) -> "Photometry":
+    def only(self, bands: Sequence[str]) -> Photometry:
         """These bands alone, in this order."""
         places = [self.index(band) for band in bands]
         return Photometry(

@@ -87,7 +87,7 @@ class ReadOptions:
         if self.dereddened and self.ebv is not None:
             raise AgnzError("--dereddened and --ebv contradict each other; give one of them")
 
-    def with_mapping_file(self) -> "ReadOptions":
+    def with_mapping_file(self) -> ReadOptions:
         """These options laid over those of the mapping file."""
         if self.mapping_file is None:
             return self

@@ -29,7 +29,7 @@ class Manifest:
         return folder / f"part-{index:06d}{self.suffix}"
 
     @staticmethod
-    def read(folder: Path) -> "Manifest | None":
+    def read(folder: Path) -> Manifest | None:
         path = folder / MANIFEST_NAME
         if not path.exists():
             return None
@@ -37,7 +37,7 @@ class Manifest:
             record = json.loads(path.read_bytes())
             if record["format"] <= MANIFEST_FORMAT:
                 return Manifest(dict(record["run"]), int(record["n_parts"]), str(record["suffix"]))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise AgnzError(f"{path} is damaged; run again with --overwrite") from None
         raise AgnzError(f"{folder} was written by a newer agnz; upgrade to use it")
 

@@ -16,8 +16,7 @@ from agnz.catalogue.editing import regroup
 from agnz.catalogue.formats import input_format
 from agnz.core.arrays import Floats
 from agnz.core.columns import floats, make_table
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike, atomic_path
 from agnz.models.prediction import Prediction
 from agnz.models.predictor import CHUNK_ROWS
@@ -68,7 +67,7 @@ class PdfLayout:
     grid: Floats | None
 
     @classmethod
-    def choose(cls, suffix: str, z_range: tuple[float, float] | None, step: float | None) -> "PdfLayout":
+    def choose(cls, suffix: str, z_range: tuple[float, float] | None, step: float | None) -> PdfLayout:
         suffix = suffix.lower()
         if z_range is None:
             raise AgnzError("this model has no p(z) to write; drop --pdf, or use xdqsoz or quasar")

@@ -19,8 +19,7 @@ import pyarrow as pa
 from agnz.catalogue import open_catalogue
 from agnz.core.arrays import Floats
 from agnz.core.columns import floats, make_table, values, whole
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 
 Write = Callable[[pa.Table], None]
 _FITS_BLOCK = 2880

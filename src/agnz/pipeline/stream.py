@@ -158,7 +158,7 @@ class HeldStream(PredictionStream):
 def open_predictions(
     source: Any,
     *,
-    model: "Model | PathLike | None" = None,
+    model: Model | PathLike | None = None,
     pdf: PathLike | None = None,
     keep: Sequence[str] | None = None,
     summaries: bool = True,

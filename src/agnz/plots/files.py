@@ -19,8 +19,7 @@ from agnz.core.arrays import Ints
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, atomic_path
 from agnz.core.flags import Quality
-from agnz.models.base import Model
-from agnz.models.labels import is_redshift
+from agnz.models.base import Model, is_redshift
 from agnz.photometry import Photometry
 from agnz.plots import colours, redshifts, source
 from agnz.plots.quantities import label_of

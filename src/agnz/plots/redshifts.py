@@ -10,7 +10,7 @@ from agnz.analysis.nz_results import RedshiftDistribution
 from agnz.analysis.redshift_scores import OUTLIER
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
-from agnz.models.labels import is_redshift
+from agnz.models.base import is_redshift
 from agnz.plots.style import BLUE, GREY, INK, ORANGE, RED, class_label, colour, legend, prepare
 from agnz.redshift.base import for_kernel
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
-from agnz.models.outputs import INTERVALS
+from agnz.models.prediction import INTERVALS
 from agnz.models.registry import load
 from agnz.photometry import SDSS, WISE
 from agnz.plots.quantities import read_photometry

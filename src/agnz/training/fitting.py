@@ -13,10 +13,9 @@ from agnz.mixture.em import Sample, Settings, run_em
 from agnz.mixture.gaussians import MAX_COMPONENTS
 from agnz.mixture.refine import Refinement, refine
 from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
-from agnz.models.trained.coordinates import REDSHIFT, Coordinates
-from agnz.models.trained.model import TrainedModel
-from agnz.models.trained.priors import Counts
-from agnz.models.trained.screening import Coverage, misfit
+from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, misfit
+from agnz.models.priors import Counts
+from agnz.models.trained import TrainedModel
 from agnz.photometry import Band, Request
 from agnz.training.recipe import Recipe
 from agnz.training.rows import TrainingRows
@@ -46,7 +45,7 @@ class Problem:
     fold: Ints
 
     @classmethod
-    def of(cls, rows: TrainingRows, request: Request, z_offset: float, classes: tuple[str, ...]) -> "Problem":
+    def of(cls, rows: TrainingRows, request: Request, z_offset: float, classes: tuple[str, ...]) -> Problem:
         rows = rows[np.argsort(rows.z, kind="stable")]
         allowed = rows.allowed(classes)
         has_redshift = np.array([_has_redshift(name, rows.z, allowed, k) for k, name in enumerate(classes)])
@@ -57,7 +56,7 @@ class Problem:
         sample = Sample(coordinates.observe(rows.photometry, z), rows.weight)
         return cls(coordinates, request, classes, has_redshift, sample, allowed, rows.fold)
 
-    def take(self, rows: Bools) -> "Problem":
+    def take(self, rows: Bools) -> Problem:
         return replace(self, sample=self.sample.take(rows), allowed=self.allowed[rows], fold=self.fold[rows])
 
     def labelled(self, labels: Ints) -> Sample:

@@ -12,7 +12,7 @@ from agnz.catalogue import find_column
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import floats
 from agnz.core.errors import AgnzError
-from agnz.models.labels import (
+from agnz.models.base import (
     CLASS_COLUMNS,
     NARROWED,
     Z_COLUMNS,
@@ -22,7 +22,7 @@ from agnz.models.labels import (
     is_redshift,
     label_of,
 )
-from agnz.models.trained.layouts import MAX_BANDS, MAX_CLASSES
+from agnz.models.storage import MAX_BANDS, MAX_CLASSES
 from agnz.photometry import (
     SAMPLE_ROWS,
     Band,
@@ -53,11 +53,11 @@ class TrainingRows:
     def __len__(self) -> int:
         return len(self.z)
 
-    def __getitem__(self, rows: Any) -> "TrainingRows":
+    def __getitem__(self, rows: Any) -> TrainingRows:
         return TrainingRows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["TrainingRows"]) -> "TrainingRows":
+    def concatenate(cls, parts: Sequence[TrainingRows]) -> TrainingRows:
         def joined(owners: Sequence[Any]) -> list[Any]:
             names = [field.name for field in fields(owners[0])[1:]]
             return [np.concatenate([getattr(owner, name) for owner in owners], axis=-1) for name in names]

@@ -16,10 +16,10 @@ from agnz.core.columns import from_numpy
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.models.base import Model
+from agnz.models.priors import Counts, read_counts
 from agnz.models.relative_flux import N_BINS
 from agnz.models.trained import TrainedModel
-from agnz.models.trained.binned import BinnedModel
-from agnz.models.trained.priors import Counts, read_counts
+from agnz.models.xdqso.binned import BinnedModel
 from agnz.photometry import ReadOptions, Request, to_table
 from agnz.training import xdqsoz
 from agnz.training.fitting import FEWEST_ROWS, Problem, fit_model, refinement_steps

@@ -10,11 +10,12 @@ from agnz.core.errors import AgnzError
 from agnz.mixture import Mixture, Observations
 from agnz.mixture.em import Sample, Settings, run_em
 from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
+from agnz.models.priors import Counts, RedshiftPrior, read_redshift_prior
+from agnz.models.registry import load_builtin
 from agnz.models.relative_flux import BIN_CENTRES, I_STEP, i_magnitude, relative_fluxes
-from agnz.models.trained import TrainedModel, load_builtin
-from agnz.models.trained.binned import BinnedModel
-from agnz.models.trained.priors import Counts, RedshiftPrior, read_redshift_prior
+from agnz.models.trained import TrainedModel
 from agnz.models.xdqso import Fit, NumberCounts
+from agnz.models.xdqso.binned import BinnedModel
 from agnz.models.xdqso.densities import SURVEYS, Z_MAX, Z_MIN
 from agnz.photometry import SDSS
 from agnz.training.recipe import Recipe

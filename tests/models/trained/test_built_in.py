@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import agnz
 from agnz import Quality
-from agnz.models.simulation import observed
+from agnz.models.simulate import observed
 from agnz.photometry import SDSS
 from scripts.builtin.field import SDSS_WISE, Field
 

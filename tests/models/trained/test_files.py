@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import agnz
 from agnz import AgnzError
-from agnz.models.trained import BUILT_IN_FOLDER
+from agnz.models.registry import BUILT_IN_FOLDER
 
 ROW = {"w1mpro": [14.5], "w1sigmpro": [0.03], "w2mpro": [14.2], "w2sigmpro": [0.05]}
 QUASAR = (BUILT_IN_FOLDER / "quasar.agnz").read_bytes()

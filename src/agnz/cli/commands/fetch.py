@@ -16,7 +16,7 @@ def command(
     ] = None,
 ) -> None:
     """Download the authors' files that xdqsoz, xdqso and --flux-cut need."""
-    from agnz.core.cache import cache_directory
+    from agnz.core.files import cache_directory
     from agnz.models import downloads
 
     names = [name.lower().replace("xdqsoz", "xdqso") for name in collections or downloads.ORIGINS]

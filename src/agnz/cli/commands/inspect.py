@@ -47,7 +47,7 @@ def command(
     show_table(["model", "can it run?"], rows, title="Models:", stdout=True)
 
 
-def _every_band(sample: "pa.Table", options: "ReadOptions") -> "Request":
+def _every_band(sample: pa.Table, options: ReadOptions) -> Request:
     """The bands that the table has. With none, ask for the usual ones, so that the error says what to do."""
     from agnz.photometry import BANDS, SDSS, WISE, Request, choose_bands
 
@@ -60,7 +60,7 @@ def _every_band(sample: "pa.Table", options: "ReadOptions") -> "Request":
     return Request(bands)
 
 
-def _verdict(name: str, sample: "pa.Table", options: "ReadOptions") -> str:
+def _verdict(name: str, sample: pa.Table, options: ReadOptions) -> str:
     from agnz.models.registry import load
     from agnz.photometry import resolve
 

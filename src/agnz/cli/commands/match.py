@@ -37,7 +37,7 @@ def _percent(share: float) -> str:
     return "" if math.isnan(share) else f"{share:.1%}"
 
 
-def _report(result: "MatchResult") -> None:
+def _report(result: MatchResult) -> None:
     show_table(["", ""], result.reading.items(), title="Read")
     settings = result.settings
     title = f"Likelihood-ratio match, probability at least {settings['min_probability']}"

@@ -110,7 +110,7 @@ def command(
     _summarise(outcome, [name for name in (output, pdf) if name], time.monotonic() - started)
 
 
-def _summarise(outcome: "Outcome", destinations: list[str], seconds: float) -> None:
+def _summarise(outcome: Outcome, destinations: list[str], seconds: float) -> None:
     places = " and ".join("standard output" if name == "-" else name for name in destinations)
     earlier = f" ({outcome.resumed_rows:,} were there from an earlier run)" if outcome.resumed_rows else ""
     say(f"Wrote {outcome.n_rows:,} row{'s' * (outcome.n_rows != 1)} to {places} in {seconds:.1f} s{earlier}.")

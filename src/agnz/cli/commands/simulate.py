@@ -33,7 +33,7 @@ def command(
     from pathlib import Path
 
     from agnz.catalogue import open_writer
-    from agnz.models.simulation import simulated_chunks
+    from agnz.models.simulate import simulated_chunks
     from agnz.pipeline.files import check_distinct
 
     check_distinct([file for file in (model, redshift_prior) if file and Path(file).exists()], [output])

@@ -41,7 +41,7 @@ class Largess:
     flux_mjy: Floats
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> "Largess":
+    def from_table(cls, table: pa.Table) -> Largess:
         """From the authors' columns, or ra, z_spec, spec_class, radio_flux_mjy and w1mpro to w4mpro.
 
         Rows of other classes, such as SF, and rows with no redshift, W1 or W2 are left out.
@@ -67,14 +67,14 @@ class Largess:
     def __len__(self) -> int:
         return len(self.z)
 
-    def __getitem__(self, rows: Any) -> "Largess":
+    def __getitem__(self, rows: Any) -> Largess:
         return Largess(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def has_w3(self) -> Bools:
         return self.magnitudes[:, 2] > 0
 
-    def by_class(self) -> list["Largess"]:
+    def by_class(self) -> list[Largess]:
         """One subset for each of `CLASSES`, each large enough to fit."""
         subsets = [self[self.class_index == index] for index in range(len(CLASSES))]
         for name, subset in zip(CLASSES, subsets, strict=True):

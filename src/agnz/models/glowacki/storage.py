@@ -37,7 +37,7 @@ def write_parts(parts: Iterable[Any], path: PathLike = SHIPPED) -> None:
         np.savez_compressed(file, format_version=FORMAT_VERSION, **arrays)
 
 
-def read_part(kind: type[Part], path: PathLike = SHIPPED) -> Part:
+def read_part[Part](kind: type[Part], path: PathLike = SHIPPED) -> Part:
     with np.load(path) as arrays:
         if arrays["format_version"] > FORMAT_VERSION:
             raise AgnzError(f"{path} was written by a newer agnz; upgrade to read it")

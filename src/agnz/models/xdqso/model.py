@@ -169,7 +169,7 @@ class XDQSO(Model):
             flux[np.ix_(np.array([names.index(band) for band in fit.bands]), rows)] = drawn.flux
         return Draws(Photometry.of(names, flux), z, kinds[which])
 
-    def locus(self, z: Sequence[float] | Floats, *, i: float = 19.0, surveys: Sequence[str] = ()) -> "Table":
+    def locus(self, z: Sequence[float] | Floats, *, i: float = 19.0, surveys: Sequence[str] = ()) -> Table:
         """The mean quasar at each redshift: `z_qso`, and asinh SDSS, Vega WISE and other AB magnitudes."""
         from astropy.table import Table
 

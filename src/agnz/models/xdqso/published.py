@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from agnz.core.arrays import Floats
-from agnz.core.cache import cache_directory
 from agnz.core.errors import AgnzError
-from agnz.core.files import PathLike
+from agnz.core.files import PathLike, cache_directory
 from agnz.mixture import Mixture
 from agnz.models.relative_flux import BIN_CENTRES, N_BINS
 from agnz.models.xdqso.densities import SURVEYS, Fit, NumberCounts
@@ -113,7 +112,7 @@ def read_mixtures(path: Path, dims: int) -> list[Mixture]:
         if not is_finite or weights.min() < 0 or not np.allclose(weights.sum(axis=1), 1, atol=1e-3):
             raise _damaged(path)
         return [Mixture.from_weights(*parts) for parts in zip(weights, means, covariances, strict=True)]
-    except (OSError, EOFError, KeyError, TypeError, ValueError):
+    except OSError, EOFError, KeyError, TypeError, ValueError:
         raise _damaged(path) from None
 
 
@@ -125,7 +124,7 @@ def read_counts(name: str, directory: PathLike | None = None) -> NumberCounts:
     path = data_directory(directory) / _COUNTS[name]
     try:
         i, density = np.array(path.read_text().split("\n", 1)[1].split(), float).reshape(201, 2).T
-    except (OSError, IndexError, ValueError):
+    except OSError, IndexError, ValueError:
         raise _damaged(path) from None
     return NumberCounts(i, density if name == "star" else density / (1 + np.exp((i - 21.9) / 0.2)))
 
@@ -141,6 +140,6 @@ def read_redshift_priors(directory: PathLike | None = None) -> tuple[Floats, Flo
         )
         try:
             tables.append(fits.getdata(path, 1, memmap=False)[0])
-        except (OSError, IndexError, TypeError, ValueError):
+        except OSError, IndexError, TypeError, ValueError:
             raise _damaged(path) from None
     return np.array(tables[0]["Z"], float), np.array([table["DNDZ"] for table in tables], float)

@@ -7,8 +7,7 @@ import numpy as np
 import agnz
 from agnz.catalogue import as_arrow
 from agnz.core.columns import values
-from agnz.core.errors import AgnzError
-from agnz.core.extras import require
+from agnz.core.errors import AgnzError, require
 from agnz.integrations.qp import to_ensemble
 from agnz.models.predictor import Predictor
 from agnz.models.registry import BUILT_IN

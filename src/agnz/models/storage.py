@@ -1,26 +1,74 @@
 """The model file: a NumPy .npz archive of a JSON header and plain arrays. It holds no pickle."""
 
+import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
 import agnz
+from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, atomic_path
-from agnz.models.base import Model
-from agnz.models.trained.layouts import LAYOUTS, Arrays
+from agnz.mixture import Mixture
+from agnz.mixture.gaussians import MAX_COMPONENTS
+
+Header = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+MAX_BANDS, MAX_CLASSES = 64, 32
+
+
+def check(holds: Any, what: str) -> None:
+    if not holds:
+        raise AgnzError(f"{what} invalid")
+
+
+def finite_array(array: np.ndarray, what: str, *shape: int) -> Floats:
+    check(array.shape == shape and np.isfinite(array).all(), f"its {what} are")
+    return array.astype(np.float64)
+
+
+def rising_array(array: np.ndarray, what: str) -> Floats:
+    check(len(array) and (np.diff(array) > 0).all(), f"its {what} are")
+    return finite_array(array, what, len(array))
+
+
+def pack_mixture(mixture: Mixture, prefix: str = "") -> Arrays:
+    return {prefix + name: getattr(mixture, name) for name in ("log_weights", "means", "covariances")}
+
+
+def unpack_mixture(arrays: Arrays, dims: int, prefix: str = "", *, bins: int = 1) -> Mixture:
+    k = len(arrays[prefix + "means"])
+    if not 0 < k <= bins * MAX_COMPONENTS:
+        raise AgnzError(f"it has {k // bins} components; the limit is {MAX_COMPONENTS}")
+    shapes = {"log_weights": (k,), "means": (k, dims), "covariances": (k, dims, dims)}
+    mixture = Mixture(*(finite_array(arrays[prefix + name], name, *shape) for name, shape in shapes.items()))
+    is_symmetric = np.allclose(mixture.covariances, mixture.covariances.swapaxes(1, 2))
+    check(is_symmetric and mixture.is_positive_definite(), "its covariances are")
+    return mixture
+
+
+def digest_of(mixtures: Sequence[Mixture], arrays: Sequence[Floats | Ints], settings: Any = None) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for mixture in mixtures:
+        arrays = [*arrays, mixture.log_weights, mixture.means, mixture.covariances]
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
+
 
 FORMAT, FORMAT_VERSION = "agnz-model", 1
 MAX_BYTES = 1 << 30
 
 
-def write_model(model: Model, path: PathLike, *, overwrite: bool = False) -> None:
-    kind = next(kind for kind, layout in LAYOUTS.items() if isinstance(model, layout.model_type))
-    header, arrays = LAYOUTS[kind].pack(model)
+def write_archive(
+    path: PathLike, kind: str, header: Header, arrays: Arrays, *, overwrite: bool = False
+) -> None:
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -33,8 +81,8 @@ def write_model(model: Model, path: PathLike, *, overwrite: bool = False) -> Non
         np.savez_compressed(file, header=text, **arrays)  # type: ignore[arg-type]
 
 
-def read_model(path: PathLike) -> Model:
-    """A model from its file, every part of which is checked."""
+def read_archive[Stored](path: PathLike, unpack: Callable[[Header, Arrays], Stored]) -> Stored:
+    """What `unpack` makes of a file. Its complaints, and any sign of damage, name the file."""
     with Path(path).open("rb") as file:
         if file.read(4) != b"PK\x03\x04":
             raise AgnzError(f"{path} is not an agnz model file; `agnz train` writes those")
@@ -48,7 +96,7 @@ def read_model(path: PathLike) -> Model:
                 f"it is in format {header['format_version']}, from a newer agnz; this one reads up to "
                 f"format {FORMAT_VERSION}. Upgrade agnz"
             )
-        return LAYOUTS[header["kind"]].unpack(header, arrays)
+        return unpack(header, arrays)
     except AgnzError as error:
         raise AgnzError(f"cannot use the model file {path}: {error}") from None
     except _DAMAGE as error:

@@ -15,6 +15,7 @@ from agnz.photometry import WISE, Band, Photometry, to_table, typical_error
 if TYPE_CHECKING:
     from astropy.table import Table
 
+
 MAX_ROWS = 10**10
 _ROWS_AT_ONCE = 65_536
 
@@ -74,7 +75,7 @@ def simulated_chunks(
         )
 
 
-def simulate(model: Any, rows: int, **options: Any) -> "Table":
+def simulate(model: Any, rows: int, **options: Any) -> Table:
     """A catalogue of `rows` simulated sources, with their true `z_spec` and `spec_class`.
 
     `model` is a model, its name or its file. Options: `seed`; `bands`, by default all of the model's;
