@@ -50,7 +50,7 @@ def make_table(columns: Mapping[str, tuple[Any, str | None, str | None]]) -> pa.
     """A table from {name: (NumPy or Arrow array, unit, description)}. Masks become nulls; NaN stays."""
     arrays, fields = [], []
     for name, (data, unit, description) in columns.items():
-        arrays.append(data if isinstance(data, Column) else from_numpy(data))
+        arrays.append(data if isinstance(data, pa.Array | pa.ChunkedArray) else from_numpy(data))
         fields.append(make_field(name, arrays[-1].type, unit, description))
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
