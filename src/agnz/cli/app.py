@@ -3,7 +3,6 @@
 import errno
 import gc
 import os
-import pkgutil
 import re
 import signal
 import sys
@@ -17,9 +16,25 @@ from typing import Annotated, NoReturn
 import typer
 
 import agnz
-from agnz.cli import commands
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, naming_shell_options
 
+# Each command is the function `<name>_command` in a module of this package, imported only if it is run.
+COMMANDS = {
+    "predict": "predict",
+    "inspect": "reading",
+    "models": "models",
+    "fetch": "models",
+    "match": "match",
+    "mask": "match",
+    "select": "analyse",
+    "nz": "analyse",
+    "absorption": "analyse",
+    "evaluate": "analyse",
+    "train": "train",
+    "simulate": "simulate",
+    "plot": "plot",
+    "report": "plot",
+}
 # What a batch system's time limit and a closed terminal send.
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -51,9 +66,8 @@ def build_app(only: str | None = None) -> typer.Typer:
         rich_markup_mode=None,  # Rich's help would triple the start-up time.
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [only] if only in names else names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        app.command(name)(getattr(import_module(f"agnz.cli.{COMMANDS[name]}"), f"{name}_command"))
     return app
 
 
@@ -109,7 +123,7 @@ def _join_lists(arguments: list[str]) -> list[str]:
 
 def _run(arguments: list[str]) -> int:
     try:
-        with _unwinding_on_signals():
+        with _unwinding_on_signals(), naming_shell_options():
             build_app(arguments[0] if arguments else None)(args=_join_lists(arguments), prog_name="agnz")
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -1,21 +1,46 @@
 """Options that several commands share, and what turns their text into values."""
 
+import inspect
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agnz.cli.console import announce_compilation
-from agnz.cli.option_groups import option_group
 from agnz.core.errors import AgnzError
 
 if TYPE_CHECKING:
     from agnz.models.base import Model
 
 
-def option(flag: str, metavar: str, text: str) -> Any:
+Command = Callable[..., Any]
+
+
+def option_group(name: str, parse: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that swaps a command's parameter `name` for those of `parse`, whose result it receives."""
+    added = inspect.signature(parse).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
+
+        @wraps(command)
+        def run(**arguments: Any) -> Any:
+            parsed = parse(**{key: arguments.pop(key) for key in added})
+            return command(**arguments, **{name: parsed})
+
+        parameters = [one.replace(kind=inspect.Parameter.KEYWORD_ONLY) for one in (*own, *added.values())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def with_value(flag: str, metavar: str, text: str) -> Any:
     """An option that takes a value, for use in `Annotated`."""
     return typer.Option(flag, metavar=metavar, help=text)
 
@@ -26,21 +51,21 @@ ModelName = Annotated[
 ]
 FluxCut = Annotated[
     float | None,
-    option("--flux-cut", "MJY", "glowacki2017: refit on radio sources above this flux."),
+    with_value("--flux-cut", "MJY", "glowacki2017: refit on radio sources above this flux."),
 ]
 Largess = Annotated[
     Path | None,
-    option("--largess", "FILE", "The LARGESS table for --flux-cut, if not fetched."),
+    with_value("--largess", "FILE", "The LARGESS table for --flux-cut, if not fetched."),
 ]
 ClassFractions = Annotated[
     str | None,
-    option(
+    with_value(
         "--class-fractions", "CLASS=F,...", "The mix of your sample, such as qso=0.2,star=0.8, or 'equal'."
     ),
 ]
 RedshiftPrior = Annotated[
     str | None,
-    option(
+    with_value(
         "--redshift-prior",
         "NAME_OR_FILE",
         "The N(z) of your sample: a name from the model's card, or a table of z and density.",
@@ -48,7 +73,7 @@ RedshiftPrior = Annotated[
 ]
 ZEdges = Annotated[
     str | None,
-    option("--z-edges", "Z,Z,...", "Redshifts that bound the ranges, such as 0.4,1.0."),
+    with_value("--z-edges", "Z,Z,...", "Redshifts that bound the ranges, such as 0.4,1.0."),
 ]
 Output = Annotated[
     str | None,

@@ -1,47 +1,54 @@
-"""The options that say how to read a catalogue's photometry, and the table of what was read."""
+"""How photometry is read: its options, a source typed on the command line, and `agnz inspect`."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agnz.cli.console import say, show_table
-from agnz.cli.option_groups import option_group
-from agnz.cli.options import option
+from agnz.cli.console import progress, say, show_table
+from agnz.cli.options import ModelName, option_group, with_value
 from agnz.core.errors import AgnzError
+from agnz.core.flags import MEANINGS, Quality
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from agnz.core.arrays import Ints
-    from agnz.photometry import ColumnMap
+    from agnz.models.prediction import Prediction
+    from agnz.photometry import ColumnMap, ReadOptions, Request
 
 
 def _read_options(
     column: Annotated[
         list[str] | None,
-        option("--column", "BAND=COLUMN", "Where a band is: w1=MY_COL, w1_err=MY_ERR, radio=S:mJy, w4=none."),
+        with_value(
+            "--column", "BAND=COLUMN", "Where a band is: w1=MY_COL, w1_err=MY_ERR, radio=S:mJy, w4=none."
+        ),
     ] = None,
     mapping: Annotated[
-        Path | None, option("--mapping", "FILE", "These options and columns, as TOML.")
+        Path | None, with_value("--mapping", "FILE", "These options and columns, as TOML.")
     ] = None,
     dereddened: Annotated[
         bool, typer.Option("--dereddened", help="The photometry is already corrected for Galactic dust.")
     ] = False,
     ebv: Annotated[
-        str | None, option("--ebv", "VALUE", "E(B-V): a number, a column, or sfd for the dustmaps package.")
+        str | None,
+        with_value("--ebv", "VALUE", "E(B-V): a number, a column, or sfd for the dustmaps package."),
     ] = None,
     wise_system: Annotated[
-        str | None, option("--wise-system", "vega|ab", "The system of the WISE columns.")
+        str | None, with_value("--wise-system", "vega|ab", "The system of the WISE columns.")
     ] = None,
     optical: Annotated[
-        str | None, option("--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, decam, lsst or none.")
+        str | None,
+        with_value("--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, decam, lsst or none."),
     ] = None,
     aperture: Annotated[
-        str | None, option("--aperture", "psf|model", "The kind of optical magnitude to use.")
+        str | None, with_value("--aperture", "psf|model", "The kind of optical magnitude to use.")
     ] = None,
     assumed_error: Annotated[
-        float | None, option("--assumed-error", "MAG", "The error of magnitudes that have none.")
+        float | None, with_value("--assumed-error", "MAG", "The error of magnitudes that have none.")
     ] = None,
 ) -> dict[str, Any]:
     """The fields of `ReadOptions` that were given."""
@@ -109,3 +116,126 @@ def show_counts(column_map: ColumnMap, counts: Ints, title: str, *, stdout: bool
     ]
     headers = ["band", "column", "error", "system", "measured", "limits", "missing"]
     show_table(headers, rows, title=title, stdout=stdout)
+
+
+_ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*([^*?]*?)\s*")
+
+
+def is_typed_source(arguments: Sequence[str]) -> bool:
+    """Whether the arguments are NAME=VALUE pairs rather than files, whose names can hold `=` too."""
+    return all(_ASSIGNMENT.fullmatch(text) and not Path(text).exists() for text in arguments)
+
+
+def parse_source(arguments: Sequence[str]) -> dict[str, list[Any]]:
+    """One row. `w1=14.2+-0.03` stands for the columns w1 and w1_err, and `w3=>12.4` for a limit."""
+    row: dict[str, list[Any]] = {}
+    for pair in filter(str.strip, ",".join(arguments).split(",")):
+        found = _ASSIGNMENT.fullmatch(pair)
+        if not found:
+            raise AgnzError(f"expected NAME=VALUE, such as w1=14.2+-0.03, not {pair!r}")
+        column, value = found[1], found[2].lstrip("<>")
+        cells = dict(zip((column, f"{column}_err"), re.split(r"\+/?-|±", value, maxsplit=1), strict=False))
+        if value != found[2]:
+            cells = {f"{column}_err": "nan", **cells, f"l_{column}": found[2][0]}
+        for name, text in cells.items():
+            if name in row:
+                raise AgnzError(f"{name} is given twice")
+            row[name] = [_number_or_text(text)]
+    return row
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        # Flags such as cc_flags=0000, and long identifiers, are not quantities.
+        return text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text)
+    except ValueError:
+        return text
+
+
+def show_answer(prediction: Prediction) -> None:
+    """Print the first row of a prediction."""
+    from agnz.models.prediction import INTERVALS, redshift_ranges
+
+    row, meta = prediction.arrow.to_pylist()[0], prediction.meta
+    flags = Quality(row["quality_flags"])
+    if flags & (Quality.NO_DATA | Quality.OUT_OF_RANGE):
+        say(f"{meta['model']} has no answer for this source.", stdout=True)
+    else:
+        ranked = sorted(meta["classes"], key=lambda name: -row[f"p_{name}"])
+        title = f"Class, from {meta['model']} on {row['n_bands']} band{'s' * (row['n_bands'] != 1)}:"
+        show_table(["", ""], [[name, f"{row[f'p_{name}']:.1%}"] for name in ranked], title=title, stdout=True)
+        for suffix in ["", *prediction.other_pdfs] if prediction.pdf is not None else []:
+            value = {name.removesuffix(suffix): cell for name, cell in row.items() if name.endswith(suffix)}
+            lines = [["median", f"{value['z_median']:.3f}"], ["peak", f"{value['z_peak']:.3f}"]]
+            for name, share in INTERVALS.items():
+                lines.append(
+                    [f"{share:.1%} interval", f"{value[f'z_lo{name}']:.3f} to {value[f'z_hi{name}']:.3f}"]
+                )
+            if value["n_peaks"] > 1:
+                shares = [value["peak_prob"], *(value[f"peak{rank}_prob"] for rank in (2, 3, 4))]
+                peaks = enumerate(shares[: value["n_peaks"]], 1)
+                lines.append(["peaks", ", ".join(f"{value[f'peak{n}_z']:.2f} ({p:.0%})" for n, p in peaks)])
+            for name, words in redshift_ranges(meta["z_edges"]):
+                lines.append([f"P({words})", f"{value[f'p_{name}']:.1%}"])
+            origin = f", from {suffix.strip('_').upper()}" if suffix else ""
+            assumed = f", if the class is {meta['redshift_class']}" if meta["redshift_class"] else ""
+            show_table(["", ""], lines, title=f"Redshift{origin}{assumed}:", stdout=True)
+    if flags:
+        show_table(["", ""], [[flag.name, MEANINGS[flag]] for flag in flags], title="Flags:", stdout=True)
+
+
+CHUNK_ROWS = 32768
+
+
+@with_reading_options
+def inspect_command(
+    catalogue: Annotated[str, typer.Argument(metavar="FILE", help="A catalogue, a folder of them, or -.")],
+    model: ModelName = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Show which photometry agnz finds in a catalogue, and which models can run on it."""
+    import numpy as np
+
+    from agnz.catalogue import open_catalogue
+    from agnz.models.registry import BUILT_IN, load
+    from agnz.photometry import SAMPLE_ROWS, ReadOptions, resolve
+
+    source, options = open_catalogue(catalogue), ReadOptions(**reading)
+    sample = source.head(SAMPLE_ROWS)
+    column_map = resolve(sample, load(model).request if model else _every_band(sample, options), options)
+    counts = np.zeros((len(column_map.request.bands), 3), np.int64)
+    with progress("Counting", source.n_rows) as advance:
+        for chunk in source.chunks(CHUNK_ROWS, column_map.columns):
+            counts += column_map.extract(chunk).counts()
+            advance(len(chunk))
+    show_counts(column_map, counts, f"Photometry in {counts[0].sum():,} rows:", stdout=True)
+    for note in (*source.notes, *column_map.notes):
+        say(note, stdout=True)
+    names = [model] if model else [name for name in BUILT_IN if "-" not in name]
+    rows = [[name, _verdict(name, sample, options)] for name in names]
+    show_table(["model", "can it run?"], rows, title="Models:", stdout=True)
+
+
+def _every_band(sample: pa.Table, options: ReadOptions) -> Request:
+    """The bands that the table has. With none, ask for the usual ones, so that the error says what to do."""
+    from agnz.photometry import BANDS, SDSS, WISE, Request, choose_bands
+
+    try:
+        bands = choose_bands(sample, None, options)
+    except AgnzError:
+        bands = ()
+    if {band.name for band in bands} <= {"radio"}:
+        bands = tuple(BANDS[name] for name in (*WISE, *SDSS))
+    return Request(bands)
+
+
+def _verdict(name: str, sample: pa.Table, options: ReadOptions) -> str:
+    from agnz.models.registry import load
+    from agnz.photometry import resolve
+
+    try:
+        readings = resolve(sample, load(name).request, options).readings
+    except AgnzError as error:
+        return f"no: {error}"
+    return f"yes, on {' '.join(reading.band for reading in readings)}"

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import values, whole
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 
 if TYPE_CHECKING:
     from agnz.models.prediction import Prediction
-    from agnz.photometry import Photometry, Request
+    from agnz.photometry import Band, Photometry, Request
     from agnz.redshift import RedshiftPDF
 
 
@@ -31,6 +31,7 @@ class Inference:
     `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
     added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
     `peak_flags` gives the flags that depend on z_peak, from that column, or from None if it is not wanted.
+    `log_density` is ln of the density of each row's photometry in the model's asinh magnitudes.
     """
 
     class_probabilities: Floats
@@ -40,6 +41,7 @@ class Inference:
     extra_columns: Mapping[str, Column] = field(default_factory=dict)
     other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
     peak_flags: Callable[[Floats | None], Ints] | None = None
+    log_density: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,32 @@ class Model(ABC):
             "radio, quasar and trained models"
         )
 
-    def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
-        """Simulate `n` sources."""
+    def with_filters(self, bands: Sequence[Band]) -> Model:
+        """A copy that also uses these bands, which carry their filter curves."""
+        raise AgnzError(
+            f"the bands of {self.name} are fixed; {option('filters')} works with radio, quasar and general"
+        )
+
+    def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
+        """The (n, classes) probabilities for sources known to lie at the (n,) redshifts `z`."""
+        raise AgnzError(f"the model {self.name} cannot classify sources at a known redshift")
+
+    def members(self) -> list[Model]:
+        """The separately fitted models that this one averages. Their spread is a measure of its error."""
+        return [self]
+
+    def draw(
+        self,
+        n: int,
+        rng: np.random.Generator,
+        *,
+        class_fractions: Any = None,
+        of_class: str | None = None,
+        z: float | Floats | None = None,
+        magnitude: float | Floats | None = None,
+        band: str | None = None,
+    ) -> Draws:
+        """Simulate `n` sources, if asked of one class, at redshift `z`, or of an AB `magnitude` in `band`."""
         raise AgnzError(f"the model {self.name} cannot simulate sources; use radio, quasar or a trained one")
 
     def predict(

@@ -9,7 +9,7 @@ from agnz.cli.console import progress, say
 from agnz.core.errors import AgnzError
 
 
-def command(
+def simulate_command(
     model: options.ModelName = None,
     output: options.Output = None,
     rows: Annotated[int, typer.Option("--rows", "-n", metavar="N", help="How many sources.")] = 1000,

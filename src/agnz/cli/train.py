@@ -12,37 +12,42 @@ from agnz.core.files import check_writable
 
 
 @with_reading_options
-def command(
+def train_command(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Catalogues with known redshifts.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")],
     bands: Annotated[
         str | None,
-        options.option("--bands", "A,B,...", "Bands, or columns of new ones; all recognised by default."),
+        options.with_value("--bands", "A,B,...", "Bands, or columns of new ones; all recognised by default."),
     ] = None,
     z_column: Annotated[
-        str | None, options.option("--z-column", "NAME", "The redshifts; z_spec by default.")
+        str | None, options.with_value("--z-column", "NAME", "The redshifts; z_spec by default.")
     ] = None,
     class_column: Annotated[
-        str | None, options.option("--class-column", "NAME", "The classes, or none; spec_class by default.")
+        str | None,
+        options.with_value("--class-column", "NAME", "The classes, or none; spec_class by default."),
     ] = None,
     weight_column: Annotated[
-        str | None, options.option("--weight-column", "NAME", "A weight for each row.")
+        str | None, options.with_value("--weight-column", "NAME", "A weight for each row.")
     ] = None,
-    weights: Annotated[str | None, options.option("--weights", "W,W,...", "A weight for each input.")] = None,
+    weights: Annotated[
+        str | None, options.with_value("--weights", "W,W,...", "A weight for each input.")
+    ] = None,
     recipe: Annotated[
         str | None,
-        options.option("--recipe", "FILE", "These options and more as TOML, or xdqsoz for the paper's."),
+        options.with_value("--recipe", "FILE", "These options and more as TOML, or xdqsoz for the paper's."),
     ] = None,
     components: Annotated[
         int | None,
-        options.option("--components", "N", "Gaussians in a fit; by default chosen on held-out rows."),
+        options.with_value("--components", "N", "Gaussians in a fit; by default chosen on held-out rows."),
     ] = None,
     members: Annotated[
-        int | None, options.option("--members", "N", "Fits to average: 4, or 12 for few rows.")
+        int | None, options.with_value("--members", "N", "Fits to average: 4, or 12 for few rows.")
     ] = None,
-    seed: Annotated[int | None, options.option("--seed", "N", "The same seed gives the same model.")] = None,
+    seed: Annotated[
+        int | None, options.with_value("--seed", "N", "The same seed gives the same model.")
+    ] = None,
     credit: Annotated[
-        str | None, options.option("--credit", "TEXT", "Whose data these are; saved in the model.")
+        str | None, options.with_value("--credit", "TEXT", "Whose data these are; saved in the model.")
     ] = None,
     class_fractions: options.ClassFractions = None,
     redshift_prior: options.RedshiftPrior = None,

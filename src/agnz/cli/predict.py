@@ -9,9 +9,8 @@ import typer
 
 from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
-from agnz.cli.one_source import is_typed_source, parse_source, show_answer
-from agnz.cli.options import option
-from agnz.cli.reading import show_reading, with_reading_options
+from agnz.cli.options import with_value
+from agnz.cli.reading import is_typed_source, parse_source, show_answer, show_reading, with_reading_options
 from agnz.core.errors import AgnzError
 from agnz.core.flags import MEANINGS
 
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 @with_reading_options
 @options.with_model_options
-def command(
+def predict_command(
     inputs: Annotated[
         list[str],
         typer.Argument(
@@ -34,26 +33,28 @@ def command(
     output: options.Output = None,
     z_edges: options.ZEdges = None,
     keep: Annotated[
-        str | None, option("--keep", "A,B,...", "The input's columns to carry over; all by default.")
+        str | None, with_value("--keep", "A,B,...", "The input's columns to carry over; all by default.")
     ] = None,
     pdf: Annotated[
         str | None,
-        option("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
+        with_value("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
     ] = None,
     pdf_step: Annotated[
-        float | None, option("--pdf-step", "DZ", "The spacing of a qp file's grid; 0.01 by default.")
+        float | None, with_value("--pdf-step", "DZ", "The spacing of a qp file's grid; 0.01 by default.")
     ] = None,
     format: Annotated[
-        str | None, option("--format", "NAME", "The output's format, where its name does not tell.")
+        str | None, with_value("--format", "NAME", "The output's format, where its name does not tell.")
     ] = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Write directories of parts, and keep those already finished.")
     ] = False,
-    part_rows: Annotated[int | None, option("--part-rows", "N", "Write in parts of this many rows.")] = None,
+    part_rows: Annotated[
+        int | None, with_value("--part-rows", "N", "Write in parts of this many rows.")
+    ] = None,
     scheduler: Annotated[
         str | None,
-        option("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
+        with_value("--scheduler", "ADDRESS", "Compute on a Dask cluster: its address or scheduler file."),
     ] = None,
     threads: options.Threads = None,
     *,

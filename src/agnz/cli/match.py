@@ -1,17 +1,18 @@
-"""`agnz match`."""
+"""`agnz match` and `agnz mask`."""
 
 import math
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agnz.cli import masking, options
+from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
 from agnz.core.errors import AgnzError
 
 if TYPE_CHECKING:
-    from agnz.crossmatch import MatchResult
+    from agnz.crossmatch import Mask, MatchResult
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -66,7 +67,7 @@ def _report(result: MatchResult) -> None:
         warn(note)
 
 
-def command(
+def match_command(
     catalogue: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Radio sources, or any positions.")
     ],
@@ -89,8 +90,8 @@ def command(
     figure: Annotated[Path | None, _option("FILE", "Draw separations, reliability and completeness.")] = None,
     curves: Annotated[Path | None, _option("FILE", "Write those curves as a table.")] = None,
     hdu: Annotated[str | None, _option("N|NAME", "The input's FITS extension.")] = None,
-    ra: masking.RaColumn = None,
-    dec: masking.DecColumn = None,
+    ra: RaColumn = None,
+    dec: DecColumn = None,
     position_error: Annotated[
         str | None, _option("ARCSEC|COLUMN[,COLUMN]", "The 1-sigma error along each axis.")
     ] = None,
@@ -112,10 +113,10 @@ def command(
     magnitude: Annotated[str | None, _option("COLUMN", "The magnitude that weighs candidates; W1.")] = None,
     keep: Annotated[str | None, _option("COLUMN,...", "The reference's columns to keep; all.")] = None,
     depth: Annotated[str | None, _option("BAND=MAG,...", "Limits for infrared-faint sources.")] = None,
-    mask: masking.MaskInside = None,
-    mask_outside: masking.MaskOutside = None,
-    mask_radius: masking.MaskRadius = None,
-    mask_frame: masking.MaskFrame = None,
+    mask: MaskInside = None,
+    mask_outside: MaskOutside = None,
+    mask_radius: MaskRadius = None,
+    mask_frame: MaskFrame = None,
     table: Annotated[str | None, _option("NAME", "The table at a TAP address.")] = None,
     cache: Annotated[Path | None, _option("DIRECTORY", "Where an archive's answers are kept.")] = None,
     chunk_rows: Annotated[int | None, _option("N", "Positions in each upload; 2000.")] = None,
@@ -133,7 +134,7 @@ def command(
     from agnz.pipeline.files import check_distinct
 
     options.start_computing(threads)
-    check_distinct([*catalogue, against, *masking.mask_paths(mask, mask_outside)], [output, figure, curves])
+    check_distinct([*catalogue, against, *mask_paths(mask, mask_outside)], [output, figure, curves])
     given: dict[str, Any] = {
         "method": method, "radius": radius, "min_probability": min_probability, "min_snr": min_snr,
         "snr_bands": options.parse_names(snr_bands), "hdu": hdu,
@@ -144,7 +145,7 @@ def command(
         "depth": _parse_depth(depth), "table": table, "cache": cache, "chunk_rows": chunk_rows,
         "timeout": timeout, "retries": retries,
     }  # fmt: skip
-    masks = masking.load_masks(mask, mask_outside, mask_radius, mask_frame)
+    masks = load_masks(mask, mask_outside, mask_radius, mask_frame)
     if figure:
         from agnz.plots import matching, style
 
@@ -163,3 +164,107 @@ def command(
         style.save(matching.match_figure(result), figure, overwrite=overwrite)
     _report(result)
     say(f"Wrote {len(result):,} rows to {output}")
+
+
+def mask_command(
+    catalogue: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Any catalogue with positions.")],
+    output: options.Output = None,
+    mask: MaskInside = None,
+    mask_outside: MaskOutside = None,
+    mask_radius: MaskRadius = None,
+    mask_frame: MaskFrame = None,
+    ra: RaColumn = None,
+    dec: DecColumn = None,
+    overwrite: options.Overwrite = False,
+    threads: options.Threads = None,
+) -> None:
+    """Flag the rows of a catalogue that lie in sky masks."""
+    if output is None or not (mask or mask_outside):
+        raise AgnzError("give a mask and an output, as in: --mask bright_star=stars.csv -o flagged.fits")
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from agnz.catalogue import append_columns, open_catalogue, open_writer
+    from agnz.core.threads import ordered_map
+    from agnz.crossmatch.coordinates import find_positions
+    from agnz.crossmatch.masks import mask_columns
+    from agnz.crossmatch.reference import CHUNK_ROWS, SAMPLE_ROWS
+    from agnz.pipeline.files import check_distinct
+
+    options.start_computing(threads)
+    source = open_catalogue(catalogue)
+    check_distinct([*source.paths, *mask_paths(mask, mask_outside)], [output])
+    positions = find_positions(source.schema, ra, dec)
+    positions.check(source.head(SAMPLE_ROWS))
+    masks = load_masks(mask, mask_outside, mask_radius, mask_frame)
+
+    def flag(chunk: pa.Table) -> pa.Table:
+        return append_columns(chunk, mask_columns(masks, *positions.read(chunk))[0])
+
+    counts, n_rows = Counter[str](), 0
+    with (
+        open_writer(output, overwrite=overwrite, meta=source.meta) as writer,
+        progress("Masking", source.n_rows) as advance,
+    ):
+        for chunk in ordered_map(flag, source.chunks(CHUNK_ROWS)):
+            writer.write(chunk)
+            counts.update({name: pc.sum(chunk[name]).as_py() or 0 for name in masks})
+            n_rows += len(chunk)
+            advance(len(chunk))
+    show_table(
+        ["column", "rows", "meaning"], [(n, f"{counts[n]:,}", m.description) for n, m in masks.items()]
+    )
+    say(f"Wrote {n_rows:,} rows to {output}, judged by their {positions.ra} and {positions.dec}")
+
+
+RaColumn = Annotated[
+    str | None, typer.Option("--ra", metavar="COLUMN", help="Right ascension, if it is not recognised.")
+]
+DecColumn = Annotated[str | None, typer.Option("--dec", metavar="COLUMN", help="Declination, likewise.")]
+MaskInside = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--mask",
+        metavar="[NAME=]FILE",
+        help="Flag rows inside a MOC, a HEALPix map's non-zero pixels, or a table of circles. Repeatable.",
+    ),
+]
+MaskOutside = Annotated[
+    list[str] | None,
+    typer.Option("--mask-outside", metavar="[NAME=]FILE", help="Flag rows outside a footprint. Repeatable."),
+]
+MaskRadius = Annotated[
+    float | None, typer.Option("--mask-radius", metavar="ARCSEC", help="For circles with no radius column.")
+]
+MaskFrame = Annotated[
+    str | None,
+    typer.Option("--mask-frame", metavar="icrs|galactic", help="For HEALPix maps with no COORDSYS."),
+]
+
+
+def _name_and_path(entry: str) -> tuple[str, str]:
+    if "=" not in entry or Path(entry).exists():
+        return "", entry
+    name, _, path = entry.partition("=")
+    return name.strip(), path
+
+
+def mask_paths(inside: list[str] | None, outside: list[str] | None) -> list[str]:
+    return [_name_and_path(entry)[1] for entry in [*(inside or []), *(outside or [])]]
+
+
+def load_masks(
+    inside: list[str] | None, outside: list[str] | None, radius: float | None, frame: str | None
+) -> dict[str, Mask]:
+    """The masks by the name of their column, which is the file's own unless one is given."""
+    from agnz.crossmatch import read_mask
+
+    masks: dict[str, Mask] = {}
+    for entries, is_footprint in (inside, False), (outside, True):
+        for entry in entries or []:
+            name, path = _name_and_path(entry)
+            name = name or ("outside_" if is_footprint else "") + Path(path).name.partition(".")[0]
+            if name.lower() in map(str.lower, masks):
+                raise AgnzError(f"two masks are called {name}; name each, as in --mask bad_field={path}")
+            masks[name] = read_mask(path, outside=is_footprint, radius=radius, frame=frame)
+    return masks

@@ -1,1 +1,0 @@
-"""One module for each `agnz` command, holding a function named `command`."""
