@@ -41,7 +41,7 @@ def unit_text(column: Any) -> str | None:
 
 def to_column(data: Any) -> pa.Array:
     """Any sequence of cells. Python objects of mixed types become text."""
-    if isinstance(data, columns.Column):
+    if isinstance(data, pa.Array | pa.ChunkedArray):
         return data
     if hasattr(data, "jd1"):
         data = data.value
