@@ -2,10 +2,11 @@
 
 from agnz.catalogue.astropy_tables import to_astropy
 from agnz.catalogue.convert import as_arrow
-from agnz.catalogue.editing import append_columns, empty_table, find_column
+from agnz.catalogue.editing import append_columns, empty_table
 from agnz.catalogue.formats import output_format
 from agnz.catalogue.source import Source, open_catalogue
 from agnz.catalogue.writer import Writer, open_writer, write_table
+from agnz.core.columns import find_column
 
 __all__ = [
     "Source",

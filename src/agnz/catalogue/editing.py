@@ -5,22 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from agnz.core.errors import AgnzError
-
-
-def find_column(schema: pa.Schema, *names: str) -> str | None:
-    """The column that the first possible name means: itself, or else itself in another letter case."""
-    present = schema.names
-    for name in names:
-        if name in present:
-            return name
-        found = [column for column in present if column.casefold() == name.casefold()]
-        if len(found) > 1:
-            raise AgnzError(f"{name!r} could be any of the columns {', '.join(found)}; give the exact name")
-        if found:
-            return found[0]
-    return None
-
 
 def append_columns(table: pa.Table, new: pa.Table) -> pa.Table:
     """`table`, then `new`. On a clash, in any letter case, the column of `table` gains `_input`."""

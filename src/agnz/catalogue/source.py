@@ -16,10 +16,11 @@ from typing import IO
 import pyarrow as pa
 
 from agnz.catalogue.discovery import find_files
-from agnz.catalogue.editing import empty_table, find_column, regroup, row_range
+from agnz.catalogue.editing import empty_table, regroup, row_range
 from agnz.catalogue.formats import READABLE, input_format
 from agnz.catalogue.part import Meta, Part
 from agnz.catalogue.unify import common_schema, conform
+from agnz.core.columns import find_column
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 

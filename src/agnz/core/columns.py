@@ -4,7 +4,8 @@ These work on buffers, because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` 
 wherever it is installed, which doubles the time of a small run.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -14,11 +15,39 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agnz.core.arrays import Bools
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 
 type Column = pa.Array | pa.ChunkedArray
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))"
+
+
+def find_column(columns: pa.Schema | Sequence[str], *names: str) -> str | None:
+    """The column that the first possible name means: itself, or else itself in another letter case."""
+    present = columns.names if isinstance(columns, pa.Schema) else columns
+    for name in names:
+        if name in present:
+            return name
+        found = [column for column in present if column.casefold() == name.casefold()]
+        if len(found) > 1:
+            raise AgnzError(f"{name!r} could be any of the columns {', '.join(found)}; give the exact name")
+        if found:
+            return found[0]
+    return None
+
+
+def require_column(columns: pa.Schema | Sequence[str], name: str, *, asked_by: str | None = None) -> str:
+    """`name` as the table spells it, or an error with the nearest names and the keyword `asked_by`."""
+    present = columns.names if isinstance(columns, pa.Schema) else list(columns)
+    if (found := find_column(present, name)) is not None:
+        return found
+    spellings = {column.casefold(): column for column in present}
+    if similar := get_close_matches(name.casefold(), spellings):
+        hint = f"did you mean {' or '.join(spellings[column] for column in similar)}?"
+    else:
+        rest = f" and {len(present) - 12:,} more" if len(present) > 12 else ""
+        hint = f"the table has {', '.join(present[:12]) or 'no columns'}{rest}"
+    raise AgnzError(f"there is no column {name!r}{f' for {option(asked_by)}' if asked_by else ''}; {hint}")
 
 
 def unit_of(field: pa.Field) -> str | None:
