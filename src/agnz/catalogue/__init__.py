@@ -4,11 +4,13 @@ from agnz.catalogue.astropy_tables import to_astropy
 from agnz.catalogue.convert import as_arrow
 from agnz.catalogue.editing import append_columns, empty_table
 from agnz.catalogue.formats import output_format
+from agnz.catalogue.sample import SAMPLE_ROWS, sample_rows
 from agnz.catalogue.source import Source, open_catalogue
 from agnz.catalogue.writer import Writer, open_writer, write_table
 from agnz.core.columns import find_column
 
 __all__ = [
+    "SAMPLE_ROWS",
     "Source",
     "Writer",
     "append_columns",
@@ -18,6 +20,7 @@ __all__ = [
     "open_catalogue",
     "open_writer",
     "output_format",
+    "sample_rows",
     "to_astropy",
     "write_table",
 ]

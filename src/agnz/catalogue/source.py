@@ -19,10 +19,12 @@ from agnz.catalogue.discovery import find_files
 from agnz.catalogue.editing import empty_table, regroup, row_range
 from agnz.catalogue.formats import READABLE, input_format
 from agnz.catalogue.part import Meta, Part
+from agnz.catalogue.sample import merge_samples, sample_rows
 from agnz.catalogue.unify import common_schema, conform
 from agnz.core.columns import find_column
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
+from agnz.core.threads import ordered_map
 
 
 class Source:
@@ -88,6 +90,9 @@ class Source:
                 break
         schema = common_schema([table.schema for table in tables], self.paths)
         return pa.concat_tables([conform(table, schema) for table in tables])
+
+    def sample(self) -> pa.Table:
+        return merge_samples(ordered_map(sample_rows, self.chunks(1 << 16)))
 
     def chunks(
         self, rows: int, columns: Iterable[str] | None = None, start: int = 0, stop: int | None = None
