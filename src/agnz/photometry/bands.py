@@ -1,7 +1,8 @@
 """What agnz knows of each band."""
 
+import dataclasses
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
+from agnz.photometry.filters import effective_wavelength, library_curve
+from agnz.photometry.surveys import SURVEYS
 from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS
 
 
@@ -24,6 +27,7 @@ class Band:
         saturation: the catalogue magnitude at which point sources begin to saturate.
         column, error_column, unit: where a declared band is, and one of `UNIT_WORDS`.
         assumed_error: used where a row has no error; in magnitudes, or a feature's own unit.
+        curve: the wavelengths in Angstrom and the response of a filter that the user gave.
     """
 
     name: str
@@ -38,9 +42,12 @@ class Band:
     unit: str | None = None
     assumed_error: float | None = None
     is_feature: bool = False
+    curve: tuple[tuple[float, ...], tuple[float, ...]] | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        if self.curve is not None:
+            object.__setattr__(self, "curve", tuple(tuple(map(float, part)) for part in self.curve))
+        for field in fields(self)[:-1]:
             value = getattr(self, field.name)
             if value is None and field.default is None:
                 continue
@@ -60,15 +67,31 @@ class Band:
     @property
     def is_known(self) -> bool:
         """Whether this is one of `BANDS`, and no declared band that only shares its name."""
-        return self.name in BANDS and self.softening == BANDS[self.name].softening and not self.is_feature
+        known = BANDS.get(self.name)
+        if known is None or self.curve or (self.column and self.dust != known.dust):
+            return False
+        return (self.softening, self.is_feature) == (known.softening, known.is_feature)
+
+    @property
+    def survey(self) -> str | None:
+        """The key in `SURVEYS` of the survey whose filter this is; None for a feature or a declared band."""
+        return _FILTERS[self.name][0].name if self.is_known and not self.is_feature else None
+
+    @property
+    def wavelength(self) -> float | None:
+        """The effective wavelength in Angstrom, where the filter is known."""
+        if self.curve:
+            return effective_wavelength(*filter_curve(self))
+        return float(_FILTERS[self.name][1].wavelength) if self.survey else None
 
     @property
     def is_dust_sensitive(self) -> bool:
         """Optical and ultraviolet bands, in which dust cannot be left uncorrected in silence."""
-        return self.dust > 1.0 and not self.name.startswith("ukidss")
+        return self.dust > 1.0 and (self.wavelength or 0.0) < 1e4
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in settings.items() if name != "curve" or value}
 
     @classmethod
     def from_dict(cls, settings: dict[str, Any]) -> Band:
@@ -78,61 +101,14 @@ class Band:
         return cls(**settings)
 
 
-def _survey(prefix: str, letters: str, floor: float, **columns: tuple[float, ...]) -> list[Band]:
-    rows = [{key: values[place] for key, values in columns.items()} for place in range(len(letters))]
-    return [
-        Band.from_dict({"name": prefix + letter, "floor": floor, **row})
-        for letter, row in zip(letters, rows, strict=True)
-    ]
-
-
-_KNOWN = [
-    *_survey(
-        "",
-        "ugriz",
-        0.02,
-        dust=(5.155, 3.793, 2.751, 2.086, 1.479),
-        softening=(0.14, 0.09, 0.12, 0.18, 0.74),
-        noise=(0.28, 0.13, 0.18, 0.26, 0.95),
-        saturation=(12.0, 14.0, 14.0, 13.8, 12.3),
-    ),
-    Band("nuv", dust=8.18, noise=0.25),
-    Band("fuv", dust=8.29, noise=0.2),
-    *_survey(
-        "ukidss_",
-        "yjhk",
-        0.02,
-        ab_offset=(0.634, 0.938, 1.379, 1.900),
-        dust=(1.259, 0.920, 0.597, 0.369),
-        noise=(1.4, 1.9, 3.0, 3.5),
-    ),
-    *_survey(
-        "w",
-        "1234",
-        0.02,
-        ab_offset=(2.699, 3.339, 5.174, 6.620),
-        dust=(0.184, 0.113, 0.0241, 0.0091),
-        noise=(1.5, 3.2, 38.0, 290.0),
-        saturation=(8.1, 6.7, 3.8, -0.4),
-    ),
-    Band("radio"),
-    *_survey(
-        "ps1_", "grizy", 0.02, dust=(3.172, 2.271, 1.682, 1.322, 1.087), noise=(0.1, 0.1, 0.12, 0.24, 0.6)
-    ),
-    *_survey(
-        "decam_", "grizy", 0.02, dust=(3.214, 2.165, 1.592, 1.211, 1.064), noise=(0.04, 0.06, 0.1, 0.15, 0.5)
-    ),
-    *_survey(
-        "lsst_",
-        "ugrizy",
-        0.01,
-        dust=(4.145, 3.237, 2.273, 1.684, 1.323, 1.088),
-        noise=(0.007, 0.002, 0.002, 0.004, 0.007, 0.02),
-    ),
-]
-BANDS = {band.name: band for band in _KNOWN}
-SDSS = ("u", "g", "r", "i", "z")
-WISE = ("w1", "w2", "w3", "w4")
+_FILTERS = {entry.band: (survey, entry) for survey in SURVEYS.values() for entry in survey.filters}
+BANDS = {
+    name: Band(
+        name, entry.ab_offset, entry.dust, entry.softening, entry.noise, survey.floor, entry.saturation
+    )
+    for name, (survey, entry) in _FILTERS.items()
+} | {"spectral_index": Band("spectral_index", is_feature=True)}
+SDSS, WISE = SURVEYS["sdss"].bands, SURVEYS["wise"].bands
 
 # Each optical survey's bands by letter: the same letters name different filters.
 OPTICAL_SURVEYS = {"sdss": {letter: letter for letter in SDSS}} | {
@@ -150,3 +126,15 @@ def typical_error(band: Band | str, flux: ArrayLike) -> Floats:
     if band.assumed_error is not None:
         return LN_FLUX_PER_MAG * band.assumed_error * np.hypot(size, 2 * band.softening)
     return np.sqrt(band.noise**2 + (band.floor * size) ** 2)
+
+
+def filter_curve(band: Band | str) -> tuple[Floats, Floats]:
+    """A band's wavelengths in Angstrom, and its response to photons at each, with a peak of 1."""
+    band = BANDS.get(band, Band(band)) if isinstance(band, str) else band
+    if band.curve:
+        wavelength, response = map(np.array, band.curve)
+    elif band.survey and (source := _FILTERS[band.name][1].curve):
+        wavelength, response = library_curve(source)
+    else:
+        raise AgnzError(f"the band {band.name} has no filter curve")
+    return wavelength, np.maximum(response, 0) / response.max()

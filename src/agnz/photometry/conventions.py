@@ -48,7 +48,7 @@ _SURVEY_WORDS = {
     "sdss": _SDSS, "ps1": _PS1, "decam": _DECAM, "des": _DECAM, "lsst": _LSST,
     "ukidss": _UKIDSS, "galex": _GALEX, "wise": _WISE, "allwise": _WISE, "catwise": _WISE,
 }  # fmt: skip
-PLAIN_WORDS = {name: name for name in BANDS if name not in SDSS} | {
+PLAIN_WORDS = {name: name for name in BANDS if name not in (*SDSS, "spectral_index")} | {
     word: band
     for survey, bands in _SURVEY_WORDS.items()
     for short, band in bands.items()

@@ -41,7 +41,7 @@ def declared_reading(
     if text is None:
         if band.column and sample.first([band.column, band.column.split("[")[0]]):
             text, word = band.column, band.unit
-        elif band.is_known:
+        elif band.survey:
             return None
         elif sample.namesakes(exported_column(band)):
             text, word = exported_column(band), None if band.is_feature else "nmgy-ab"

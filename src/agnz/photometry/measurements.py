@@ -1,7 +1,7 @@
 """Photometry as the models see it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ class Photometry:
         flux, error: (n_bands, n_rows). Both are NaN where a band is missing, and finite elsewhere.
         is_limit: (n_bands, n_rows). There `flux` is the 95% upper limit and `error` is half of it.
         flags: (n_rows,) int32 of `Quality`.
+        context: (n_rows,) each, NaN where unknown, and present only where the file tells: `galactic_l` and
+            `galactic_b` in degrees; `extended` (1 resolved, 0 point-like); `parallax`, `pmra`, `pmdec` and
+            each one's `_error`, in mas and mas/yr; `ebv_error`, the scatter of an assumed E(B-V).
     """
 
     bands: tuple[str, ...]
@@ -27,6 +30,7 @@ class Photometry:
     error: Floats
     is_limit: Bools
     flags: Ints
+    context: Mapping[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, bands: tuple[str, ...], flux: Floats, error: Floats | None = None) -> Photometry:
@@ -38,16 +42,15 @@ class Photometry:
         return self.flux.shape[1]
 
     def __getitem__(self, rows: Any) -> Photometry:
-        return Photometry(
-            self.bands, self.flux[:, rows], self.error[:, rows], self.is_limit[:, rows], self.flags[rows]
-        )
+        flux, error, is_limit = self.flux[:, rows], self.error[:, rows], self.is_limit[:, rows]
+        context = {name: values[rows] for name, values in self.context.items()}
+        return Photometry(self.bands, flux, error, is_limit, self.flags[rows], context)
 
     def only(self, bands: Sequence[str]) -> Photometry:
         """These bands alone, in this order."""
         places = [self.index(band) for band in bands]
-        return Photometry(
-            tuple(bands), self.flux[places], self.error[places], self.is_limit[places], self.flags
-        )
+        flux, error, is_limit = self.flux[places], self.error[places], self.is_limit[places]
+        return Photometry(tuple(bands), flux, error, is_limit, self.flags, self.context)
 
     def index(self, band: str) -> int:
         if band not in self.bands:

@@ -2,10 +2,11 @@
 
 import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
+from typing import TypedDict
 
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
@@ -40,6 +41,24 @@ _CHOICES = {
 }
 
 
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions`, as keywords of the functions that read a catalogue."""
+
+    columns: Mapping[str, str]
+    mapping_file: PathLike | None
+    dereddened: bool
+    ebv: float | str | None
+    wise_system: str | None
+    optical: str | None
+    aperture: str | None
+    assumed_error: float | None
+    filters: Mapping[str, PathLike] | None
+    frequency: float | None
+    spectral_index: float | str | None
+    missing_value: float | Sequence[float] | None
+    nondetect_val: float | None
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """What a file does not say for itself.
@@ -63,6 +82,11 @@ class ReadOptions:
     optical: str | None = None
     aperture: str | None = None
     assumed_error: float | None = None
+    filters: Mapping[str, PathLike] | None = None
+    frequency: float | None = None
+    spectral_index: float | str | None = None
+    missing_value: float | Sequence[float] | None = None
+    nondetect_val: float | None = None
 
     def __post_init__(self) -> None:
         columns = self.columns or {}
