@@ -1,8 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import agnz
 from agnz import AgnzError, ExtremeDeconvolution
@@ -191,8 +197,9 @@ def test_awkward_data_gives_a_valid_model(values, noise, reg_covar):
     ("arguments", "cause"),
     [
         ((BASE[:2],), "more components"),
-        ((BASE[:0],), "more components"),
-        ((BASE[:, 0],), "shape"),
+        ((BASE[:0],), "0 sample"),
+        ((BASE[:, 0],), "2D array"),
+        ((BASE[:, :1], np.ones(60)), "shape"),
         ((BASE, np.ones((60, 2))), "shape"),
         ((BASE * [1, np.inf, 1],), "infinite"),
         ((BASE * [1, np.nan, 1],), "column 1"),
@@ -205,3 +212,45 @@ def test_awkward_data_gives_a_valid_model(values, noise, reg_covar):
 def test_a_bad_call_names_its_cause(arguments, cause):
     with pytest.raises(AgnzError, match=cause):
         ExtremeDeconvolution(3).fit(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_the_checks_of_scikit_learn():
+    check_estimator(ExtremeDeconvolution())
+
+
+def test_a_search_scores_with_the_noise_or_refuses():
+    rng = np.random.default_rng(12)
+    noise = rng.choice([0.02, 2.0], (600, 1), p=[0.3, 0.7]) * np.ones(2)
+    values = rng.choice([-1, 1], (600, 1)) + np.sqrt(noise + 0.01) * rng.normal(size=noise.shape)
+    search = GridSearchCV(ExtremeDeconvolution(random_state=0), {"n_components": [1, 2]}, cv=3)
+    scores = search.fit(values, noise).cv_results_["mean_test_score"]
+    assert search.best_params_ == {"n_components": 2}
+    with config_context(enable_metadata_routing=True):
+        np.testing.assert_array_equal(search.fit(values, Xcov=noise).cv_results_["mean_test_score"], scores)
+    with pytest.raises(ValueError, match="would score the rows without their Xcov"):
+        search.fit(values, Xcov=noise)
+
+
+def test_a_pipeline_may_not_scale_rows_apart_from_their_noise():
+    noise = np.full(BASE.shape, 0.1)
+    pipeline = make_pipeline(StandardScaler(), ExtremeDeconvolution())
+    for call in (
+        lambda: pipeline.fit(BASE, noise),
+        lambda: pipeline.fit(BASE, extremedeconvolution__Xcov=noise),
+        lambda: pipeline.fit(BASE).predict_proba(BASE, Xcov=noise),
+    ):
+        with pytest.raises(AgnzError, match="transforms X but not its noise"):
+            call()
+    assert np.isfinite(
+        make_pipeline("passthrough", ExtremeDeconvolution()).fit(BASE, noise).score(BASE, noise)
+    )
+
+
+def test_swapped_columns_are_refused():
+    values = pd.DataFrame(BASE, columns=list("abc"))
+    fit = ExtremeDeconvolution().fit(values, values**2)
+    with pytest.raises(AgnzError, match="same order"):
+        fit.score(values[list("bac")])
+    with pytest.raises(AgnzError, match="have the order"):
+        fit.score(values, values[list("bac")] ** 2)

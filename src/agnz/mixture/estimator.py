@@ -1,21 +1,30 @@
 """Extreme deconvolution as a scikit-learn estimator."""
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from agnz.core.arrays import Floats, Ints
+from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
-from agnz.mixture.checks import as_floats, checked_rows, checked_weights
 from agnz.mixture.em import Sample, Settings, run_em
 from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture
-from agnz.mixture.posterior import Posterior, condition
+from agnz.mixture.observations import Observations
+from agnz.mixture.posterior import condition
 from agnz.mixture.split_merge import objective, split_and_merge
 from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
+
+_LARGEST = 1e100
+_ROWS_AT_ONCE = 16_384
+_ROW_METADATA = {"Xcov": True, "projection": True, "is_limit": True, "sample_weight": True}
 
 
 class ExtremeDeconvolution(DensityMixin, BaseEstimator):
@@ -24,7 +33,10 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
     Methods take `X` (n, d), where NaN is missing, and `Xcov`: (n, d) variances, (n, d, d) covariances,
     or None for exact rows. A variance of 0 marks an exact value. By keyword they take `projection`
     (n, d, D), where row r measures `projection[r] @ x`, and `is_limit` (n, d), set where the
-    measurement is only known to exceed X.
+    measurement is only known to exceed X. Masked cells are missing.
+
+    `fit` and `score` take the noise as their second argument too, where scikit-learn passes `y`. That is
+    how it reaches both in `GridSearchCV(...).fit(X, Xcov)`.
 
     Parameters
     ----------
@@ -44,7 +56,15 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
     ----------
     weights_, means_, covariances_, mixture_ : the fitted mixture.
     converged_, n_iter_, history_ : whether `tol` was met, the passes, and the objective before each.
+
+    Examples
+    --------
+    >>> fit = ExtremeDeconvolution(2, random_state=0).fit(X, variances)
+    >>> fit.score_samples(X, variances)
     """
+
+    __metadata_request__fit = _ROW_METADATA
+    __metadata_request__score = _ROW_METADATA
 
     def __init__(
         self,
@@ -85,18 +105,28 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         self.warm_start = warm_start
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(
         self,
         X: ArrayLike,
-        Xcov: ArrayLike | None = None,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
+        Xcov: ArrayLike | None = None,
         projection: ArrayLike | None = None,
         is_limit: ArrayLike | None = None,
     ) -> Self:
+        """Fit the mixture. `y` may hold the noise, in place of `Xcov`; class labels there are ignored."""
+        if any(given is not None for given in (Xcov, projection, is_limit)):
+            _refuse_unrouted_search()
         rng = np.random.default_rng(self.random_state)
-        rows = checked_rows(X, Xcov, projection, is_limit)
-        sample, held_out = Sample(rows, checked_weights(sample_weight, len(rows))), None
+        is_warm = self.warm_start and hasattr(self, "mixture_")
+        rows = self._rows(X, _noise(y, Xcov), projection, is_limit, reset=not is_warm)
+        sample, held_out = Sample(rows, _checked_weights(sample_weight, len(rows))), None
         self._check_parameters(sample)
         if self.validation_fraction:
             is_held = rng.permutation(len(rows)) < max(1, self.validation_fraction * len(rows))
@@ -104,7 +134,6 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
             self._check_parameters(sample)
         settings = self._settings(spread_of(rough_gaussian(thinned(sample, rng))))
 
-        is_warm = self.warm_start and hasattr(self, "mixture_")
         starts = [self.mixture_] if is_warm else [self._start(sample, rng) for _ in range(self.n_init)]
         fits = [run_em(start, sample, settings, rng, held_out=held_out) for start in starts]
         fit = fits[0]
@@ -115,23 +144,67 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         self.history_, self.n_iter_, self.converged_ = np.array(fit.history), len(fit.history), fit.converged
         return self._holding(fit.mixture)
 
-    def score_samples(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
+    def score_samples(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None = None,
+        *,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> Floats:
         """The log density of each row, under the mixture convolved with that row's noise."""
-        return self._posterior(X, Xcov, components=False, **rows).log_density
+        rows = self._rows(X, Xcov, projection, is_limit)
+        return condition(self.mixture_, rows, components=False).log_density
 
-    def score(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> float:
-        return float(self.score_samples(X, Xcov, **rows).mean())
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        Xcov: ArrayLike | None = None,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> float:
+        """The mean of `score_samples`. The arguments are those of `fit`."""
+        scores = self.score_samples(X, _noise(y, Xcov), projection=projection, is_limit=is_limit)
+        return float(np.average(scores, weights=_checked_weights(sample_weight, len(scores))))
 
-    def predict_proba(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Floats:
+    def predict_proba(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None = None,
+        *,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> Floats:
         """The probability (n, K) that each component gave each row."""
-        return self._posterior(X, Xcov, **rows).weights
+        rows = self._rows(X, Xcov, projection, is_limit)
+        return condition(self.mixture_, rows).weights
 
-    def predict(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> Ints:
-        return np.asarray(self.predict_proba(X, Xcov, **rows).argmax(axis=1))
+    def predict(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None = None,
+        *,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> Ints:
+        """The most probable component of each row."""
+        return np.asarray(
+            self.predict_proba(X, Xcov, projection=projection, is_limit=is_limit).argmax(axis=1)
+        )
 
-    def bic(self, X: ArrayLike, Xcov: ArrayLike | None = None, **rows: Any) -> float:
+    def bic(
+        self,
+        X: ArrayLike,
+        Xcov: ArrayLike | None = None,
+        *,
+        projection: ArrayLike | None = None,
+        is_limit: ArrayLike | None = None,
+    ) -> float:
         """The Bayesian information criterion, counting only the free parameters; lower is better."""
-        log_density = self.score_samples(X, Xcov, **rows)
+        log_density = self.score_samples(X, Xcov, projection=projection, is_limit=is_limit)
         k, d = self.means_.shape
         weights, means, covariances = (k - flags.sum() for flags in self._fixed(k).values())
         parameters = max(weights - 1, 0) + means * d + covariances * d * (d + 1) / 2
@@ -156,17 +229,47 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         return self._derived(self.mixture_.given(dims, values))
 
-    def _posterior(
+    def _rows(
         self,
         X: ArrayLike,
-        Xcov: ArrayLike | None,
+        noise: ArrayLike | None,
+        projection: ArrayLike | None,
+        is_limit: ArrayLike | None,
         *,
-        components: bool = True,
-        projection: Any = None,
-        is_limit: Any = None,
-    ) -> Posterior:
-        check_is_fitted(self)
-        return condition(self.mixture_, checked_rows(X, Xcov, projection, is_limit), components=components)
+        reset: bool = False,
+    ) -> Observations:
+        """A user's arrays, checked, since the kernels trust what they are given."""
+        if not reset:
+            check_is_fitted(self)
+        if any(given is not None for given in (noise, projection, is_limit)):
+            _refuse_transformed_rows()
+        names = list(getattr(X, "columns", ()))
+        for other in (list(getattr(given, "columns", ())) for given in (noise, is_limit)):
+            if other != names and set(other) == set(names):
+                raise AgnzError(f"X has the columns {names}, but its noise or limits have the order {other}")
+        try:
+            values = (
+                validate_data(
+                    self,
+                    _as_floats(X) if np.ma.isMaskedArray(X) else X,
+                    reset=reset,
+                    dtype=np.float64,
+                    ensure_all_finite=False,
+                )
+                if projection is None
+                else _as_floats(X)
+            )
+        except ValueError as error:
+            raise AgnzError(str(error)) from None
+        rows = Observations(
+            values,
+            np.zeros(values.shape) if noise is None else _as_floats(noise),
+            None if is_limit is None else np.asarray(is_limit),
+            projection=None if projection is None else _as_floats(projection),
+        )
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            _check(rows[start : start + _ROWS_AT_ONCE], start)
+        return rows
 
     def _holding(self, mixture: Mixture) -> Self:
         self.mixture_: Mixture = mixture
@@ -203,7 +306,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
 
     def _settings(self, scale: Floats) -> Settings:
         is_auto = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
-        added = 1e-3 * scale**2 if is_auto else as_floats(self.reg_covar)
+        added = 1e-3 * scale**2 if is_auto else _as_floats(self.reg_covar)
         if added.shape not in ((), scale.shape) or not (added >= 0).all():
             raise AgnzError(
                 f'reg_covar must be "auto", a variance or {len(scale)} variances, not {self.reg_covar!r}'
@@ -224,7 +327,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         k, d = self.n_components, sample.observations.dims
         shapes = {"weights": (k,), "means": (k, d), "covariances": (k, d, d)}
         given = {
-            name: as_floats(value) for name in shapes if (value := getattr(self, f"{name}_init")) is not None
+            name: _as_floats(value) for name in shapes if (value := getattr(self, f"{name}_init")) is not None
         }
         for name, value in given.items():
             if value.shape != shapes[name] or not np.isfinite(value).all():
@@ -238,3 +341,89 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         if not (np.isfinite(start.log_weights).all() and start.is_positive_definite()):
             raise AgnzError("weights_init must be positive, and covariances_init positive definite")
         return start.normalised()
+
+
+def _noise(y: ArrayLike | None, Xcov: ArrayLike | None) -> ArrayLike | None:
+    """Scikit-learn's tools pass class labels as `y`, even to estimators that have no use for them."""
+    if y is None or (np.asarray(y).ndim == 1 and np.asarray(y).dtype.kind != "f"):
+        return Xcov
+    if Xcov is not None:
+        raise AgnzError("the noise is given twice: as the second argument, and as Xcov=")
+    return y
+
+
+def _callers() -> Iterator[FrameType]:
+    """The frames of scikit-learn that led straight here. It gives an estimator no other way to ask."""
+    for frame, _ in traceback.walk_stack(None):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("sklearn."):
+            yield frame
+        elif module != __name__:
+            return
+
+
+def _refuse_unrouted_search() -> None:
+    """Without metadata routing, a search gives its keywords to `fit` and not to `score`."""
+    is_searching = any("model_selection" in frame.f_globals["__name__"] for frame in _callers())
+    if is_searching and not get_config()["enable_metadata_routing"]:
+        raise AgnzError(
+            "this cross-validation would score the rows without their Xcov, projection or is_limit. Pass "
+            "the noise as the second argument, as in search.fit(X, Xcov), or first call "
+            "sklearn.set_config(enable_metadata_routing=True)"
+        )
+
+
+def _refuse_transformed_rows() -> None:
+    """A pipeline's earlier steps change X, and leave its noise as it was."""
+    for frame in _callers():
+        owner = frame.f_locals.get("self")
+        if isinstance(owner, Pipeline) and any(
+            step not in (None, "passthrough") for _, step in owner.steps[:-1]
+        ):
+            raise AgnzError(
+                "the pipeline transforms X but not its noise. Leave the earlier steps out, or "
+                "transform X and Xcov yourself"
+            )
+
+
+def _as_floats(array: ArrayLike) -> Floats:
+    """float64, with NaN for masked cells."""
+    if np.ma.isMaskedArray(array):
+        return np.ma.filled(np.ma.asarray(array, np.float64), np.nan)
+    return np.asarray(array, np.float64)
+
+
+def _check(rows: Observations, start: int) -> None:
+    def refuse(is_bad: Bools, problem: str) -> None:
+        if is_bad.any():
+            raise AgnzError(f"row {start + np.argwhere(is_bad)[0, 0]} {problem}")
+
+    is_seen = ~np.isnan(rows.values)
+    refuse(abs(rows.values) > _LARGEST, "of X is infinite or over 1e100; use NaN for a missing value")
+    if rows.projection is not None:
+        refuse(is_seen[:, :, None] & ~np.isfinite(rows.projection), "of the projection is not finite")
+    is_full = rows.noise.ndim == 3
+    noise = np.where(is_seen[:, :, None] & is_seen[:, None, :] if is_full else is_seen, rows.noise, 0.0)
+    refuse(~(abs(noise) <= _LARGEST), "of Xcov is NaN, infinite or over 1e100 where X has a value")
+    variances = np.diagonal(noise, axis1=1, axis2=2) if is_full else noise
+    refuse(variances < 0, "of Xcov has a negative variance")
+    if is_full:
+        errors = np.sqrt(np.where(variances > 0, variances, 1e-200))
+        correlations = noise / errors[:, :, None] / errors[:, None, :]
+        refuse(abs(correlations - correlations.swapaxes(1, 2)) > 1e-5, "of Xcov is not symmetric")
+        try:
+            np.linalg.cholesky(correlations + 1e-5 * np.eye(is_seen.shape[1]))
+        except np.linalg.LinAlgError:
+            refuse(np.linalg.eigvalsh(correlations) < -1e-6, "of Xcov is not positive semi-definite")
+
+
+def _checked_weights(weights: ArrayLike | None, n: int) -> Floats:
+    """Weights whose positive ones average 1, so that their scale does not alter the regularisation."""
+    if weights is None:
+        return np.ones(n)
+    floats = _as_floats(weights)
+    if floats.shape != (n,):
+        raise AgnzError(f"sample_weight must have shape {(n,)}, not {floats.shape}")
+    if not (np.isfinite(floats).all() and (floats >= 0).all() and floats.any()):
+        raise AgnzError("sample_weight must be finite, not negative, and not all zero")
+    return floats / floats[floats > 0].mean()
