@@ -11,7 +11,7 @@ from scipy import stats
 
 import agnz
 from agnz.catalogue import open_catalogue
-from agnz.models import predictor
+from agnz.models import base
 from agnz.models.base import Inference, Model
 from agnz.models.registry import BUILT_IN
 from agnz.photometry import BANDS, Request
@@ -111,7 +111,7 @@ def test_no_rows_give_the_same_columns_in_every_model(model):
 def test_chunks_and_threads_change_nothing_in_any_model(model, monkeypatch):
     sources = every_band(100)
     whole = model.predict(sources)
-    monkeypatch.setattr(predictor, "CHUNK_ROWS", 17)
+    monkeypatch.setattr(base, "CHUNK_ROWS", 17)
     pieces = model.predict(sources)
     assert_same(pieces.arrow, whole.arrow)
     if whole.pdf is not None:

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from agnz.cli.console import progress, say, show_table, warn
-from agnz.models.registry import BUILT_IN, load
 
 
 def models_command(
@@ -14,6 +13,8 @@ def models_command(
     ] = None,
 ) -> None:
     """List the built-in models, or describe one model."""
+    from agnz.models import BUILT_IN, load
+
     if name is None:
         show_table(["model", ""], [[key, entry.summary] for key, entry in BUILT_IN.items()], stdout=True)
         return

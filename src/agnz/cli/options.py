@@ -75,6 +75,14 @@ ZEdges = Annotated[
     str | None,
     with_value("--z-edges", "Z,Z,...", "Redshifts that bound the ranges, such as 0.4,1.0."),
 ]
+KnownZ = Annotated[
+    str | None,
+    with_value("--known-z", "COLUMN", "Spectroscopic redshifts, used in the rows that have one."),
+]
+Cosmology = Annotated[
+    str | None,
+    with_value("--cosmology", "NAME", "One of Astropy's cosmologies, such as WMAP9; Planck18 by default."),
+]
 Output = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="FILE", help="The file to write; its suffix sets the format."),

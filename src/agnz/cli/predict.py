@@ -35,6 +35,11 @@ def predict_command(
     keep: Annotated[
         str | None, with_value("--keep", "A,B,...", "The input's columns to carry over; all by default.")
     ] = None,
+    known_z: options.KnownZ = None,
+    luminosity: Annotated[
+        bool, typer.Option("--luminosity", help="Add radio powers, or quasars' absolute magnitudes.")
+    ] = False,
+    cosmology: options.Cosmology = None,
     pdf: Annotated[
         str | None,
         with_value("--pdf", "FILE", "Save each p(z): .parquet is compact; .hdf5 and .fits are for qp."),
@@ -79,9 +84,23 @@ def predict_command(
     check_distinct([*files, *(name for name in inputs if Path(name).is_dir())], [output, pdf])
     chosen = options.load_model(model, **model_options)
     rows = open_rows(parse_source(inputs) if typed else inputs, absolute=bool(scheduler))
-    stream = ModelStream(rows, chosen, z_edges=edges, keep=options.parse_names(keep), **reading)
+    stream = ModelStream(
+        rows,
+        chosen,
+        z_edges=edges,
+        keep=options.parse_names(keep),
+        known_z=known_z,
+        luminosity=luminosity,
+        cosmology=cosmology,
+        **reading,
+    )
     show_reading(stream.predictor.column_map, stream.head, rows.n_rows)
-    if typed and (unused := set(stream.head.schema.names) - set(stream.predictor.column_map.columns)):
+    for note in stream.predictor.notes:
+        say(note)
+    if typed and (
+        unused := set(stream.head.schema.names)
+        - {*stream.predictor.column_map.columns, stream.predictor.known_z}
+    ):
         warn(f"{chosen.name} makes no use of {', '.join(sorted(unused))}")
     if output is None:
         show_answer(next(iter(stream)))

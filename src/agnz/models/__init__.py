@@ -1,1 +1,20 @@
-"""Models: photometry in, class probabilities and p(z) out."""
+"""Models by name, what they have in common, and what they return."""
+
+from agnz.models.base import RESULT_FORMAT, Draws, Model, PredictKeywords, Predictor, kept_columns
+from agnz.models.prediction import CHUNK_ROWS, Inference, Prediction, result_column_names
+from agnz.models.registry import BUILT_IN, load
+
+__all__ = [
+    "BUILT_IN",
+    "CHUNK_ROWS",
+    "RESULT_FORMAT",
+    "Draws",
+    "Inference",
+    "Model",
+    "PredictKeywords",
+    "Prediction",
+    "Predictor",
+    "kept_columns",
+    "load",
+    "result_column_names",
+]

@@ -1,47 +1,57 @@
-"""What every model is: photometry in, class probabilities and p(z) out."""
+"""What every model is, and running one on a table: photometry in, class probabilities and p(z) out."""
 
-from __future__ import annotations
-
+import dataclasses
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from agnz.core.arrays import Bools, Floats, Ints
-from agnz.core.columns import values, whole
+import agnz
+from agnz.catalogue import append_columns, as_arrow, sample_rows
+from agnz.core.arrays import Floats, Ints
+from agnz.core.columns import floats, require_column
 from agnz.core.errors import AgnzError, option
+from agnz.core.threads import map_ranges
+from agnz.models.labels import (  # noqa: F401
+    CLASS_COLUMNS,
+    NARROWED,
+    Z_COLUMNS,
+    class_name,
+    classes_meant,
+    distinct_texts,
+    is_redshift,
+    known_redshift_column,
+    label_of,
+    unused_redshift_column,
+)
+from agnz.models.prediction import (  # noqa: F401
+    CHUNK_ROWS,
+    Column,
+    Inference,
+    Prediction,
+    result_column_names,
+    result_columns,
+)
+from agnz.photometry import Band, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
 
-if TYPE_CHECKING:
-    from agnz.models.prediction import Prediction
-    from agnz.photometry import Band, Photometry, Request
-    from agnz.redshift import RedshiftPDF
+RESULT_FORMAT = 1
+_MOST_EDGES = 200
+_PRIOR_STEP = 0.02
 
 
-# A column's values, unit and description, as `agnz.core.columns.make_table` takes them.
-Column = tuple[Any, str | None, str]
+class PredictKeywords(ReadKeywords, total=False):
+    """The keywords of `Model.predict`, for the functions that pass them on."""
 
-
-@dataclass(frozen=True)
-class Inference:
-    """A model's answer for n rows. A row with no answer is NaN, with NO_DATA or OUT_OF_RANGE set.
-
-    `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
-    added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
-    `peak_flags` gives the flags that depend on z_peak, from that column, or from None if it is not wanted.
-    `log_density` is ln of the density of each row's photometry in the model's asinh magnitudes.
-    """
-
-    class_probabilities: Floats
-    pdf: RedshiftPDF | None
-    n_bands: Ints
-    flags: Ints
-    extra_columns: Mapping[str, Column] = field(default_factory=dict)
-    other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
-    peak_flags: Callable[[Floats | None], Ints] | None = None
-    log_density: Floats | None = None
+    z_edges: Sequence[float] | None
+    keep: Sequence[str] | None
+    known_z: str | None
+    luminosity: bool
+    cosmology: Any
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,8 @@ class Model(ABC):
     z_range: tuple[float, float] | None
     #: The class that p(z) takes the source to be; None where p(z) covers all classes.
     redshift_class: str | None = None
+    #: JSON-able facts about the fit, such as "citations" and "rows_used".
+    provenance: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def infer(self, photometry: Photometry) -> Inference:
@@ -80,15 +92,24 @@ class Model(ABC):
             return ()
         return (2.2, 3.5) if self.redshift_class == "qso" else (0.4, 1.0)
 
+    @property
+    def redshift_classes(self) -> tuple[str, ...]:
+        """The classes that p(z) covers."""
+        if self.z_range is None:
+            return ()
+        return (self.redshift_class,) if self.redshift_class else self.classes
+
     def redshift_prior(self, edges: Floats) -> Floats:
         """The N(z) that p(z) assumes, as the probability of each bin."""
-        raise AgnzError(f"the model {self.name} does not state its redshift prior; use radio or quasar")
+        raise AgnzError(
+            f"the model {self.name} does not state its redshift prior; use radio, quasar or general"
+        )
 
     def with_priors(self, *, class_fractions: Any = None, redshift_prior: Any = None) -> Model:
         """A copy for a sample with another mix of classes, or another N(z)."""
         raise AgnzError(
             f"the priors of {self.name} are fixed; class fractions and a redshift prior can be set on "
-            "radio, quasar and trained models"
+            "radio, quasar, general and trained models"
         )
 
     def with_filters(self, bands: Sequence[Band]) -> Model:
@@ -125,58 +146,241 @@ class Model(ABC):
         *,
         z_edges: Sequence[float] | None = None,
         keep: Sequence[str] | None = None,
-        **reading: Any,
+        known_z: str | None = None,
+        luminosity: bool = False,
+        cosmology: Any = None,
+        **reading: Unpack[ReadKeywords],
     ) -> Prediction:
-        """One result for each row of an Astropy, pandas, polars or Arrow table, a dict or a file.
+        """Give class probabilities and p(z) for each row of a table.
 
-        `z_edges` bound the ranges whose probabilities are given. `keep` names the input's columns to
-        carry over: all by default. Other options are the fields of `agnz.photometry.ReadOptions`, such
-        as `columns={"w1": "MY_COL"}` and `dereddened=True`. The input is never modified. A row with no
-        answer has NaN results and a bit set in `quality_flags`.
+        Parameters
+        ----------
+        table : table-like or path
+            An Astropy, pandas, polars or Arrow table, a dict of columns, or a file. It is never modified.
+            A NaN or masked cell is a band that was not observed.
+        z_edges : sequence of float, optional
+            The redshifts that bound the ranges whose probabilities are given.
+        keep : sequence of str, optional
+            The input's columns to carry over; all by default.
+        known_z : str, optional
+            A column of spectroscopic redshifts, blank where there is none. It adds ``z_best`` and
+            ``z_source``, and the probabilities of classes and ranges are then given those redshifts.
+        luminosity : bool, optional
+            Add radio powers or quasars' absolute magnitudes, with their intervals.
+        cosmology : str or astropy.cosmology.Cosmology, optional
+            For the luminosities; Planck18 by default.
+        **reading
+            What the table does not say for itself: see `agnz.photometry.ReadOptions`.
+
+        Returns
+        -------
+        Prediction
+            One row for each row of the table. A row with no answer has NaN results, and a bit set in
+            ``quality_flags``.
+
+        Raises
+        ------
+        AgnzError
+            If the columns are ambiguous, or their values fit another reading clearly better.
+
+        Examples
+        --------
+        >>> source = {"w1mpro": 14.9, "w1sigmpro": 0.04, "w2mpro": 14.7, "w2sigmpro": 0.07}
+        >>> agnz.load("radio").predict(source).table["best_class"].tolist()
+        ['lerg']
         """
-        from agnz.catalogue import as_arrow
-        from agnz.models.predictor import Predictor
-
         rows = as_arrow(table)
-        return Predictor.plan(self, rows, z_edges=z_edges, keep=keep, **reading)(rows)
+        return Predictor.plan(
+            self,
+            rows,
+            z_edges=z_edges,
+            keep=keep,
+            known_z=known_z,
+            luminosity=luminosity,
+            cosmology=cosmology,
+            **reading,
+        )(rows)
 
     def __repr__(self) -> str:
         return f"<agnz model {self.name}: {self.description}>"
 
 
-Z_COLUMNS = ("z_spec", "zspec", "spec_z", "specz", "z_true", "redshift")
-CLASS_COLUMNS = ("spec_class", "true_class", "class")
-# Catalogues write 99 and the like for no redshift.
-_HIGHEST_REDSHIFT = 20.0
-_NO_LABEL = frozenset(["", "-", "--", "?", "nan", "none", "null", "na", "n/a", "unknown"])
-SYNONYMS = {"quasar": "qso", "aeb": "qso", "sfg": "sf"}
-NARROWED = {"galaxy": ("lerg", "herg", "sf")}
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """A model, set up for one catalogue's columns: any of its rows in, their prediction out.
+
+    Every decision is taken in `plan`, so a row's result is the same in any chunk, thread or process.
+    `superseded` are kept columns that an earlier prediction wrote. `notes` are for the user to read.
+    """
+
+    model: Model
+    column_map: ColumnMap
+    reading: Mapping[str, Any]
+    z_edges: tuple[float, ...]
+    keep: tuple[str, ...]
+    superseded: tuple[str, ...]
+    known_z: str | None
+    cosmology: Any
+    summaries: bool
+    notes: tuple[str, ...]
+
+    @classmethod
+    def plan(
+        cls,
+        model: Model,
+        table: pa.Table,
+        *,
+        z_edges: Sequence[float] | None = None,
+        keep: Sequence[str] | None = None,
+        known_z: str | None = None,
+        luminosity: bool = False,
+        cosmology: Any = None,
+        summaries: bool = True,
+        **reading: Unpack[ReadKeywords],
+    ) -> Predictor:
+        """From a catalogue, or its sample. Without `summaries`, p(z) is not summarised in columns."""
+        if unknown := reading.keys() - ReadKeywords.__optional_keys__:
+            known = ", ".join(sorted(PredictKeywords.__optional_keys__))
+            raise AgnzError(f"there is no keyword {min(unknown)}; choose from {known}")
+        if cosmology is not None and not luminosity:
+            raise AgnzError(f"{option('cosmology')} has no effect without {option('luminosity', True)}")
+        edges, kept = _checked_edges(model, z_edges), kept_columns(table.schema, keep)
+        sample = sample_rows(table)
+        if known_z is not None:
+            known_z = known_redshift_column(sample, known_z)
+        _keep_freed_memory()
+        photometry = sample if known_z is None else sample.drop_columns(known_z)
+        column_map = resolve(photometry, model.request, ReadOptions(**reading))
+        predictor = cls(
+            model=model,
+            column_map=column_map,
+            reading=reading,
+            z_edges=edges,
+            keep=kept,
+            superseded=tuple(name for name in result_column_names(sample) if name in kept),
+            known_z=known_z,
+            cosmology=cosmology,
+            summaries=summaries,
+            notes=_redshift_notes(sample, column_map, known_z),
+        )
+        predictor.check(sample)
+        return predictor
+
+    def check(self, rows: pa.Table) -> None:
+        """Stop if these rows, such as another file's, clearly contradict the way that columns are read."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The input columns that a call needs."""
+        return list(dict.fromkeys([*self.keep, *self.column_map.columns, *filter(None, [self.known_z])]))
+
+    def __call__(self, rows: pa.Table) -> Prediction:
+        pieces = map_ranges(lambda start, stop: self._predict(rows[start:stop]), len(rows), CHUNK_ROWS)
+        return Prediction.concatenate(pieces)
+
+    def _predict(self, rows: pa.Table) -> Prediction:
+        model, photometry = self.model, self.column_map.extract(rows)
+        inference, known_z = model.infer(photometry), None
+        inference = dataclasses.replace(inference, flags=inference.flags | photometry.flags)
+        if self.known_z is not None:
+            known_z = floats(rows[self.known_z])
+            known_z[~is_redshift(known_z)] = np.nan
+            given = ~np.isnan(known_z + inference.class_probabilities[:, 0])
+            if given.any():
+                inference.class_probabilities[given] = model.classes_given_redshift(
+                    photometry[given], known_z[given]
+                )
+        results = result_columns(
+            inference,
+            classes=model.classes,
+            redshift_class=model.redshift_class,
+            edges=self.z_edges,
+            known_z=known_z,
+            summaries=self.summaries,
+        )
+        table = append_columns(_set_aside(rows.select(self.keep), self.superseded), results)
+        return Prediction(table, inference.pdf, self, inference.other_pdfs)
+
+    def provenance(self) -> dict[str, Any]:
+        """All that the results depend on besides the rows, and all that an analysis needs of the model."""
+        model = self.model
+        record = {
+            "agnz_version": agnz.__version__,
+            "result_format": RESULT_FORMAT,
+            "model": model.name,
+            "model_identity": model.identity(),
+            "training_rows": model.provenance.get("rows_used"),
+            "classes": model.classes,
+            "z_range": model.z_range,
+            "redshift_class": model.redshift_class,
+            "redshift_classes": model.redshift_classes,
+            "z_edges": self.z_edges,
+            "known_z": self.known_z,
+            "read_options": self.reading,
+            "column_map": self.column_map.to_dict(),
+            "notes": self.notes,
+            "citations": model.provenance.get("citations", ()),
+            "redshift_prior": _binned_prior(model),
+        }
+        return json.loads(json.dumps(record, default=str))
 
 
-def is_redshift(z: Floats) -> Bools:
-    """False for stars, which have z = 0, and for fillers."""
-    return (z > 0) & (z < _HIGHEST_REDSHIFT)
+def _checked_edges(model: Model, z_edges: Sequence[float] | None) -> tuple[float, ...]:
+    if z_edges is None:
+        return model.default_z_edges
+    asked_by = option("z_edges")
+    try:
+        edges = np.ravel(z_edges).astype(float) + 0.0
+    except TypeError, ValueError:
+        raise AgnzError(
+            f"{asked_by} takes a list of redshifts, such as [0.4, 1.0], not {z_edges!r}"
+        ) from None
+    if len(edges) > _MOST_EDGES:
+        raise AgnzError(f"{asked_by} takes up to {_MOST_EDGES} redshifts; for more, save the whole p(z)")
+    if len(edges) and model.z_range is None:
+        raise AgnzError(f"the model {model.name} has no p(z), so {asked_by} would have no effect")
+    if not (np.all(np.isfinite(edges) & (edges >= 0)) and np.all(np.diff(edges.round(6)) > 0)):
+        listed = ",".join(f"{edge:g}" for edge in edges)
+        raise AgnzError(f"{asked_by} takes redshifts from 0 up, in increasing order, not {listed}")
+    return tuple(edges.tolist())
 
 
-def label_of(text: str) -> str:
-    """Lower case, and empty for the ways of writing that there is no label."""
-    return "" if text.lower() in _NO_LABEL else text.lower()
+def kept_columns(schema: pa.Schema, keep: Sequence[str] | None) -> tuple[str, ...]:
+    """The names in `keep` as the table spells them; all its columns for None."""
+    if keep is None:
+        return tuple(schema.names)
+    names = [keep] if isinstance(keep, str) else keep
+    return tuple(dict.fromkeys(require_column(schema, name, asked_by="keep") for name in names))
 
 
-def class_name(label: str) -> str:
-    """A label as a class's name, which becomes part of a column's."""
-    return "".join(letter if letter.isalnum() else "_" for letter in label.strip())
+def _set_aside(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """The table with `_input` after these names, just as if new results had clashed with them all."""
+    if not names:
+        return table
+    return append_columns(table, table.select(names)).select(range(table.num_columns))
 
 
-def classes_meant(label: str, classes: tuple[str, ...]) -> Bools:
-    """Which of a model's classes a lower-case label allows: none, one, or several for GALAXY or `a|b`."""
-    meant: set[str] = set()
-    for name in map(class_name, label.split("|")):
-        meant.update((name,) if name in classes else NARROWED.get(name, (SYNONYMS.get(name, name),)))
-    return np.array([name in meant for name in classes])
+def _redshift_notes(sample: pa.Table, column_map: ColumnMap, known_z: str | None) -> tuple[str, ...]:
+    if known_z is not None:
+        is_blank = len(sample) and not is_redshift(floats(sample[known_z])).any()
+        return (f"{known_z} holds no redshift, so every z_best is photometric.",) if is_blank else ()
+    if unused := unused_redshift_column(sample, column_map.columns):
+        return (f"{unused} looks like known redshifts, and is not used; {option('known_z', unused)} would.",)
+    return ()
 
 
-def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
-    """A column's distinct values as text, and each row's index among them. Null is the empty text."""
-    coded = whole(column).cast(pa.string()).dictionary_encode(null_encoding="encode")
-    return [(text or "").strip() for text in coded.dictionary.to_pylist()], values(coded.indices)
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses a chunk's arrays instead of mapping fresh pages."""
+    np.empty(31 << 20, np.uint8)
+
+
+def _binned_prior(model: Model) -> dict[str, list[float]] | None:
+    if model.z_range is None:
+        return None
+    low, high = model.z_range
+    edges = np.linspace(low, high, int(np.clip(round((high - low) / _PRIOR_STEP), 50, 500)) + 1).round(6)
+    try:
+        probabilities = model.redshift_prior(edges)
+    except AgnzError:
+        return None
+    return {"edges": edges.tolist(), "probabilities": [float(f"{share:.5g}") for share in probabilities]}

@@ -1,54 +1,106 @@
 """What a model says of a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from agnz.catalogue import to_astropy, write_table
 from agnz.core.arrays import Floats, Ints
-from agnz.core.columns import from_numpy, make_table
+from agnz.core.columns import floats, from_numpy, make_table
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
-from agnz.models.base import Column, Inference, Model
+from agnz.models.labels import distinct_texts
 from agnz.redshift import RedshiftPDF
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-    from agnz.models.predictor import Predictor
+CHUNK_ROWS = 8192
+
+# A column's values, unit and description, as `agnz.core.columns.make_table` takes them.
+type Column = tuple[Any, str | None, str]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A model's answer for n rows. A row with no answer is NaN, with NO_DATA or OUT_OF_RANGE set.
+
+    `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
+    added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
+    `peak_flags` gives the flags that depend on z_peak, from that column, or from None if it is not wanted.
+    `log_density` is ln of the density of each row's photometry in the model's asinh magnitudes.
+    """
+
+    class_probabilities: Floats
+    pdf: RedshiftPDF | None
+    n_bands: Ints
+    flags: Ints
+    extra_columns: Mapping[str, Column] = field(default_factory=dict)
+    other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
+    peak_flags: Callable[[Floats | None], Ints] | None = None
+    log_density: Floats | None = None
+
+
+class Origin(Protocol):
+    """What computed a prediction: in practice, a `Predictor`."""
+
+    def provenance(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """One row for each row of the input, in order.
+    """A model's results: one row for each row of the input, in order.
 
-    Attributes:
-        arrow: the kept columns of the input, then the results.
-        table: the same as an Astropy table. Edits to it are saved by `write`, and not seen in `arrow`.
-        pdf: each row's p(z); None for a model without one.
-        origin: what computed the rows, or the record that a saved result holds of it.
-        other_pdfs: further estimates by their columns' suffix, such as "_w2" for glowacki2017.
+    Index it with a slice, a mask or row numbers to pick rows together with their p(z).
+
+    Attributes
+    ----------
+    arrow : pyarrow.Table
+        The kept columns of the input, then the results. They are NaN in a row with no answer.
+    pdf : agnz.redshift.RedshiftPDF or None
+        Each row's photometric p(z); None for a model without one.
+    origin : Predictor or dict
+        What computed the rows, or the record that a saved result holds of it.
+    other_pdfs : dict
+        Further estimates by their columns' suffix, such as ``"_w2"`` for ``glowacki2017``.
     """
 
     arrow: pa.Table
     pdf: RedshiftPDF | None
-    origin: Predictor | dict[str, Any]
+    origin: Origin | dict[str, Any]
     other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
 
     @cached_property
     def table(self) -> Table:
+        """The results as an Astropy table. Edits to it are saved by `write`, and not seen in `arrow`."""
         return to_astropy(self.arrow)
 
     @cached_property
     def meta(self) -> dict[str, Any]:
         """The model, version, options and column mapping, as saved in files."""
         return dict(self.origin) if isinstance(self.origin, dict) else self.origin.provenance()
+
+    @cached_property
+    def known_z(self) -> Floats:
+        """Each row's known redshift, from a run with ``known_z=``; NaN where there is none."""
+        if not {"z_best", "z_source"} <= set(self.arrow.schema.names):
+            return np.full(len(self), np.nan)
+        sources, index = distinct_texts(self.arrow["z_source"])
+        return np.where(
+            np.equal(np.array(sources, str), "known")[index], floats(self.arrow["z_best"]), np.nan
+        )
+
+    @property
+    def citations(self) -> list[str]:
+        """The papers behind the model, and behind the surveys that were read."""
+        return list(self.meta.get("citations", ()))
 
     def __len__(self) -> int:
         return len(self.arrow)
@@ -92,28 +144,9 @@ class Prediction:
         return cls(arrow, RedshiftPDF.concatenate(pdfs) if pdfs else None, first.origin, others)
 
 
-MOST_EDGES = 200
 # One, two and three standard deviations of a normal distribution.
 INTERVALS = {"68": 0.6826894921370859, "95": 0.9544997361036416, "997": 0.9973002039367398}
 _LEVELS = [0.5, *(0.5 + side * share / 2 for share in INTERVALS.values() for side in (-1, 1))]
-
-
-def checked_edges(model: Model, z_edges: Sequence[float] | None) -> tuple[float, ...]:
-    """The edges of the redshift ranges: those given, or else the model's."""
-    if z_edges is None:
-        return model.default_z_edges
-    try:
-        edges = np.ravel(z_edges).astype(float) + 0.0
-    except TypeError, ValueError:
-        raise AgnzError(f"z_edges must be a list of redshifts, such as [0.4, 1.0], not {z_edges!r}") from None
-    if len(edges) > MOST_EDGES:
-        raise AgnzError(f"--z-edges takes up to {MOST_EDGES} redshifts; for a full p(z), use --pdf")
-    if len(edges) and model.z_range is None:
-        raise AgnzError(f"the model {model.name} has no p(z), so it takes no --z-edges")
-    if not (np.all(np.isfinite(edges) & (edges >= 0)) and np.all(np.diff(edges.round(6)) > 0)):
-        listed = ",".join(f"{edge:g}" for edge in edges)
-        raise AgnzError(f"--z-edges must be redshifts from 0 up, in increasing order, not {listed}")
-    return tuple(edges.tolist())
 
 
 def redshift_ranges(edges: Sequence[float]) -> list[tuple[str, str]]:
@@ -130,21 +163,45 @@ def redshift_ranges(edges: Sequence[float]) -> list[tuple[str, str]]:
 
 
 def result_columns(
-    model: Model, inference: Inference, flags: Ints, edges: Sequence[float], *, summaries: bool
+    inference: Inference,
+    *,
+    classes: tuple[str, ...],
+    redshift_class: str | None,
+    edges: Sequence[float],
+    known_z: Floats | None,
+    summaries: bool,
 ) -> pa.Table:
-    """All that a prediction adds to its input. Without `summaries`, nothing that is worked out from p(z)."""
-    probabilities = inference.class_probabilities
+    """All that a prediction adds to its input. Without `summaries`, no column that describes p(z)."""
+    probabilities, flags = inference.class_probabilities, inference.flags
+    given = "" if known_z is None else ", given any known redshift"
     columns: dict[str, Column] = {
-        f"p_{name}": (probabilities[:, index], None, f"Probability that the class is {name}")
-        for index, name in enumerate(model.classes)
+        f"p_{name}": (probabilities[:, index], None, f"Probability that the class is {name}{given}")
+        for index, name in enumerate(classes)
     }
-    best = _best_class(model.classes, probabilities, flags)
-    columns["best_class"] = (best, None, "The most probable class; empty where there is no answer")
-    if summaries and inference.pdf is not None:
-        columns |= _redshift_columns(model, inference.pdf, probabilities, edges)
-        for suffix, pdf in inference.other_pdfs.items():
-            for name, (data, unit, text) in _redshift_columns(model, pdf, probabilities, edges).items():
-                columns[name + suffix] = (data, unit, f"{text}, from {suffix.strip('_').upper()}")
+    best = probabilities.argmax(axis=1)
+    best[np.isnan(probabilities[:, 0]) | (flags & int(Quality.UNCLASSIFIED) > 0)] = len(classes)
+    columns["best_class"] = (
+        _texts((*classes, ""), best),
+        None,
+        "The most probable class; empty where there is no answer",
+    )
+
+    condition = f", if the class is {redshift_class}" if redshift_class else ""
+    pdfs = {"": inference.pdf, **inference.other_pdfs} if summaries and inference.pdf is not None else {}
+    for suffix, pdf in pdfs.items():
+        band = f", from {suffix.strip('_').upper()}" if suffix else ""
+        for name, (data, text) in _summaries(pdf).items():
+            columns[name + suffix] = (data, None, text + condition + band)
+        shares = _range_probabilities(pdf, edges, known_z)
+        for name, (share, words) in shares.items():
+            columns[f"p_{name}{suffix}"] = (share, None, f"Probability that {words}{condition}{given}{band}")
+        for name, (share, words) in shares.items() if redshift_class else ():
+            joint = share * columns[f"p_{redshift_class}"][0]
+            text = f"Probability that the class is {redshift_class} and {words}{given}{band}"
+            columns[f"p_{redshift_class}_{name}{suffix}"] = (joint, None, text)
+
+    if known_z is not None:
+        columns |= _best_redshifts(known_z, inference.pdf, columns.get("z_median"))
     if inference.peak_flags:
         flags = flags | inference.peak_flags(columns["z_peak"][0] if "z_peak" in columns else None)
     columns |= inference.extra_columns
@@ -153,15 +210,11 @@ def result_columns(
     return make_table(columns)
 
 
-def _best_class(classes: Sequence[str], probabilities: Floats, flags: Ints) -> pa.Array:
-    best = probabilities.argmax(axis=1)
-    best[np.isnan(probabilities[:, 0]) | (flags & int(Quality.UNCLASSIFIED) > 0)] = len(classes)
-    return from_numpy([*classes, ""]).take(from_numpy(best))
+def _texts(choices: tuple[str, ...], index: Ints) -> pa.Array:
+    return from_numpy(choices).take(from_numpy(index))
 
 
-def _redshift_columns(
-    model: Model, pdf: RedshiftPDF, probabilities: Floats, edges: Sequence[float]
-) -> dict[str, Column]:
+def _summaries(pdf: RedshiftPDF) -> dict[str, tuple[Any, str]]:
     quantiles, peaks = pdf.summary(_LEVELS)
     found: dict[str, tuple[Any, str]] = {
         "z_median": (quantiles[:, 0], "Median of p(z)"),
@@ -176,19 +229,63 @@ def _redshift_columns(
         found[f"peak{index + 1}_z"] = (peaks.z[:, index], f"Redshift of {which}")
         found[f"{name}_prob"] = (peaks.probability[:, index], f"Probability in {which}")
         found[f"{name}_fwhm"] = (peaks.fwhm[:, index], f"Full width at half maximum of {which}")
+    return found
 
-    ranges = redshift_ranges(edges)
-    shares = pdf.bin_probabilities([-np.inf, *edges, np.inf]).T if ranges else np.empty(0)
-    for (name, words), share in zip(ranges, shares, strict=True):
-        found[f"p_{name}"] = (share, f"Probability that {words}")
-    assumed = model.redshift_class
-    condition = f", if the class is {assumed}" if assumed else ""
-    columns: dict[str, Column] = {
-        name: (data, None, text + condition) for name, (data, text) in found.items()
+
+def _range_probabilities(
+    pdf: RedshiftPDF, edges: Sequence[float], known_z: Floats | None
+) -> dict[str, tuple[Floats, str]]:
+    if not edges:
+        return {}
+    shares = pdf.bin_probabilities([-np.inf, *edges, np.inf])
+    if known_z is not None:
+        is_known = ~np.isnan(known_z)
+        shares[is_known] = np.eye(len(edges) + 1)[np.searchsorted(edges, known_z[is_known], side="right")]
+    return {
+        name: (share, words) for (name, words), share in zip(redshift_ranges(edges), shares.T, strict=True)
     }
-    if assumed:
-        belongs = probabilities[:, model.classes.index(assumed)]
-        for (name, words), share in zip(ranges, shares, strict=True):
-            text = f"Probability that the class is {assumed} and {words}"
-            columns[f"p_{assumed}_{name}"] = (belongs * share, None, text)
-    return columns
+
+
+def _best_redshifts(known_z: Floats, pdf: RedshiftPDF | None, medians: Column | None) -> dict[str, Column]:
+    photometric = medians[0] if medians else np.nan if pdf is None else pdf.quantile(0.5)
+    is_known = ~np.isnan(known_z)
+    z = np.where(is_known, known_z, photometric)
+    source = _texts(("", "photometric", "known"), np.where(is_known, 2, np.isfinite(z)))
+    return {
+        "z_best": (z, None, "The known redshift, or else z_median"),
+        "z_source": (source, None, "Whether z_best is known or photometric; empty where there is neither"),
+    }
+
+
+# Every result column but the class probabilities, whose names are the model's own.
+_RESULT_NAME = re.compile(
+    r"(z_(median|peak|(lo|hi)(68|95|997))|n_peaks|peak\d?_(z|prob|fwhm)|z_fit_[a-z]+"
+    r"|p_(\w+_)?z_(lt|gt|[\dp]+)_[\dp]+)(_w2)?"
+    r"|p_qso_(low|mid|high)z|ln_like_\w+|(galex|ukidss|wise)_used"
+    r"|(log_l_radio|abs_mag_\w+?)(_(lo|hi)68)?|best_class|n_bands|quality_flags"
+)
+
+
+def result_column_names(table: pa.Table, classes: Sequence[str] | None = None) -> list[str]:
+    """The columns of a saved result that the prediction added; none if the table is no result.
+
+    Where the `classes` are not on record, as in CSV, they are the `p_` columns that sum to 1.
+    """
+    names = table.schema.names
+    if "best_class" not in names or "quality_flags" not in names:
+        return []
+    found = {name for name in names if _RESULT_NAME.fullmatch(name)}
+    if "z_source" in names and {*distinct_texts(table["z_source"])[0]} <= {"", "known", "photometric"}:
+        found |= {"z_best", "z_source"}
+    found |= {f"p_{name}" for name in classes} if classes else _class_columns(table)
+    return [name for name in names if name in found]
+
+
+def _class_columns(table: pa.Table) -> set[str]:
+    """The `p_` columns just before `best_class`, as far back as they are shares of one whole."""
+    names, total, found = table.schema.names, np.zeros(len(table)), set()
+    for name in reversed(names[: names.index("best_class")]):
+        if not name.startswith("p_") or ((total := total + floats(table[name])) > 1.02).any():
+            break
+        found.add(name)
+    return found
