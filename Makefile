@@ -1,30 +1,42 @@
-PYTHON ?= python3
-VENV ?= .venv
+PYTHON ?= python$(shell cat .python-version)
+# One environment for each interpreter, so that none is reused by another.
+VENV ?= .venv$(if $(filter file,$(origin PYTHON)),,-$(notdir $(PYTHON)))
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs install
 
 demo: $(VENV)/.base
 	mkdir -p build
 	$(BIN)/agnz predict examples/radio_sources.csv --model radio -o build/demo.csv --overwrite
-	$(BIN)/agnz predict --model radio w1=14.9+-0.04 w2=14.7+-0.07 radio_flux_mjy=25
+	$(BIN)/agnz predict --model radio w1mpro=14.9+-0.04 w2mpro=14.7+-0.07 radio_flux_mjy=25
 
-test: $(VENV)/.development
+install: $(VENV)/.development
+
+test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-lint: $(VENV)/.development
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+docs: install
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build --fail-on-warning --quiet docs build/docs
 
-$(VENV)/.base: pyproject.toml | $(BIN)/python
+$(VENV)/.created: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || { \
+	    echo "$(PYTHON) was not found, or is older than 3.14. Install Python 3.14, or name it with PYTHON=/path/to/python."; \
+	    echo "The demo also runs on 3.15 (make demo PYTHON=python3.15); the tests need h5py, which does not."; \
+	    exit 1; } >&2
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.base: pyproject.toml $(VENV)/.created
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-$(VENV)/.development: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[test,lint]"
+# Most of these libraries' modules are never imported, and compiling them all takes minutes.
+$(VENV)/.development: pyproject.toml $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[test,lint,docs]"
 	touch $@

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agnz.models import glowacki
 from agnz.models.glowacki.storage import SHIPPED, write_parts
-from benchmarks.harness import SHARED
+from scripts import SHARED
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from agnz.analysis.summary import percent
 from agnz.core.columns import floats
 from agnz.models import glowacki, xdqso
 from agnz.models.glowacki.largess import CLASSES
-from benchmarks.harness import SHARED
+from scripts import SHARED
 from scripts.builtin.folds import fold_model, refitted
 from scripts.builtin.surveys import read_table
 from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled, markdown
