@@ -47,9 +47,16 @@ class Photometry:
         return Photometry(self.bands, flux, error, is_limit, self.flags[rows], context)
 
     def only(self, bands: Sequence[str]) -> Photometry:
-        """These bands alone, in this order."""
-        places = [self.index(band) for band in bands]
-        flux, error, is_limit = self.flux[places], self.error[places], self.is_limit[places]
+        """These bands alone, in this order. One that is not held is missing in every row."""
+        if tuple(bands) == self.bands:
+            return self
+        flux, error = np.full((2, len(bands), len(self)), np.nan)
+        is_limit = np.zeros(flux.shape, bool)
+        for place, band in enumerate(bands):
+            if band in self.bands:
+                held = self.bands.index(band)
+                flux[place], error[place] = self.flux[held], self.error[held]
+                is_limit[place] = self.is_limit[held]
         return Photometry(tuple(bands), flux, error, is_limit, self.flags, self.context)
 
     def index(self, band: str) -> int:
