@@ -8,9 +8,9 @@ from scipy import stats
 
 import agnz
 from agnz.catalogue import as_arrow, write_table
-from agnz.models.glowacki.bins import CENTRES
-from agnz.models.glowacki.colours import colours_of
+from agnz.models.glowacki.classifiers import colours_of
 from agnz.models.glowacki.estimators import Z_MAX
+from agnz.models.glowacki.largess import CENTRES
 from agnz.photometry import typical_error
 from benchmarks.harness import AGNZ, SHARED, is_quick, measure, print_table, run_command
 from benchmarks.redshift import LEVELS

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from agnz.models import glowacki
-from agnz.models.glowacki.storage import SHIPPED, write_parts
+from agnz.models.glowacki.model import SHIPPED, arrays_of
+from agnz.models.storage import write_archive
 from scripts import SHARED
 
 
@@ -17,7 +18,9 @@ def main() -> None:
 
     sample = glowacki.read_largess(options.largess or (default if default.exists() else None))
     models = [glowacki.fit(name, sample) for name in ("glowacki2017-lda", "glowacki2017-quadratic")]
-    write_parts([part for model in models for part in (model.classifier, model.estimator)], options.output)
+    parts = [part for model in models for part in (model.classifier, model.estimator)]
+    arrays = {name: array for part in parts for name, array in arrays_of(part).items()}
+    write_archive(options.output, "glowacki", {}, arrays, overwrite=True)
     print(f"Fitted {len(sample):,} sources; {options.output} has {options.output.stat().st_size:,} bytes")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike, cache_directory
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -21,7 +21,7 @@ def largess_path(explicit: PathLike | None = None) -> Path:
     if not path.is_file():
         raise AgnzError(
             f"there is no LARGESS table at {path}; run `agnz fetch largess`, or give the path of "
-            f"{LARGESS_FILE} with --largess (largess= in Python)"
+            f"{LARGESS_FILE} with {option('largess')}"
         )
     return path
 

@@ -43,7 +43,7 @@ BUILT_IN = {
 
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
 # The module that reads each kind of model file.
-_READERS = {"mixture": "agnz.models.trained", "relative-flux": "agnz.models.xdqso.binned"}
+_READERS = {"mixture": "agnz.models.trained", "relative-flux": "agnz.models.xdqso.model"}
 
 
 def read_model(path: PathLike) -> Model:

@@ -9,7 +9,7 @@ import agnz
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
 from agnz.models import glowacki
-from agnz.models.glowacki.variants import VARIANTS
+from agnz.models.glowacki.model import VARIANTS
 
 
 @pytest.fixture(scope="module", params=list(VARIANTS))

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 import agnz
 from agnz.models import glowacki
-from agnz.models.glowacki.colours import KernelClassifier
+from agnz.models.glowacki.classifiers import KernelClassifier
 from agnz.models.glowacki.largess import CLASSES
-from agnz.models.glowacki.storage import arrays_of
+from agnz.models.glowacki.model import arrays_of
 
 
 @pytest.fixture(scope="module")

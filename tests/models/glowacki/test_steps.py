@@ -2,18 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from agnz.core.errors import AgnzError
 from agnz.models import glowacki
-from agnz.models.glowacki.bins import CENTRES
-from agnz.models.glowacki.colours import ColourDensity
-from agnz.models.glowacki.discriminant import DiscriminantClassifier
-from agnz.models.glowacki.estimators import W1, W2, Z_MAX
-from agnz.models.glowacki.neighbours import NeighbourEstimator
-from agnz.models.glowacki.storage import read_part, write_parts
+from agnz.models.glowacki.classifiers import ColourDensity, DiscriminantClassifier
+from agnz.models.glowacki.estimators import W1, W2, Z_MAX, NeighbourEstimator
+from agnz.models.glowacki.largess import CENTRES
 
 Z = np.linspace(0, 5, 60)
 SHARES = np.array([[0.2, 0.3, 0.5]])
@@ -84,12 +80,3 @@ def test_inverses_match_the_printed_ones():
         [1.34 - 0.74 * (46.13 - 2.72 * 14) ** 0.5, -4.43 + 1.79 * (-9.66 + 1.12 * 14) ** 0.5],
         atol=0.015,
     )
-
-
-def test_parts_survive_a_file_and_a_newer_file_is_refused(tmp_path, simulated):
-    part, path = DiscriminantClassifier.fit(simulated), tmp_path / "parts.npz"
-    write_parts([part], path)
-    assert_array_equal(read_part(DiscriminantClassifier, path).factor, part.factor)
-    np.savez(path, format_version=2)
-    with pytest.raises(AgnzError, match="newer"):
-        read_part(DiscriminantClassifier, path)

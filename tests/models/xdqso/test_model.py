@@ -12,8 +12,8 @@ import agnz
 from agnz import AgnzError, Quality
 from agnz.catalogue import as_arrow, to_astropy
 from agnz.mixture import Mixture
-from agnz.models.relative_flux import N_BINS, relative_fluxes
 from agnz.models.xdqso import XDQSO, Fit, NumberCounts, load, read_redshift_priors
+from agnz.models.xdqso.densities import N_BINS, relative_fluxes
 from agnz.models.xdqso.published import read_mixtures
 from agnz.photometry import Photometry, resolve, to_table, typical_error
 

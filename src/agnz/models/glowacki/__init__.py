@@ -1,10 +1,8 @@
 """The method of Glowacki et al. 2017 for radio AGN, and the other estimators that the paper tries."""
 
-from agnz.models.glowacki.largess import Largess, read_largess
-from agnz.models.glowacki.model import GlowackiModel
-from agnz.models.glowacki.relations import TABLE_2, TABLE_4, Relation, fit_relation
-from agnz.models.glowacki.statistics import correlations, principal_components
-from agnz.models.glowacki.variants import fit, load
+from agnz.models.glowacki.estimators import TABLE_2, TABLE_4, Relation, fit_relation
+from agnz.models.glowacki.largess import Largess, correlations, principal_components, read_largess
+from agnz.models.glowacki.model import GlowackiModel, fit, load
 
 __all__ = [
     "TABLE_2",

@@ -1,7 +1,7 @@
 """The training sample: the radio AGN of LARGESS (Ching et al. 2017) that have WISE photometry."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -101,3 +101,41 @@ def read_largess(path: PathLike | None = None) -> Largess:
         return Largess.from_table(csv.read_csv(file, parse_options=csv.ParseOptions(delimiter=" ")))
     except pa.ArrowInvalid:
         raise AgnzError(f"{file} is not the LARGESS table, or is cut short; `agnz fetch` gets it") from None
+
+
+# The method's magnitude bins.
+BRIGHTEST, FAINTEST = 8.0, 18.0
+PER_MAGNITUDE = 15
+N_BINS = 150
+CENTRES = BRIGHTEST + np.arange(N_BINS) / PER_MAGNITUDE
+
+
+def bin_of(magnitudes: Floats) -> Ints:
+    """The nearest bin to each finite magnitude."""
+    return np.floor(np.clip((magnitudes - BRIGHTEST) * PER_MAGNITUDE + 0.5, 0, N_BINS - 1)).astype(np.int64)
+
+
+VARIABLES = ("z", "w1", "w2", "w3", "w4")
+
+
+class PrincipalComponents(NamedTuple):
+    """Decreasing `eigenvalues` (5,), which sum to 5, and a row of `loadings` on `VARIABLES` for each."""
+
+    eigenvalues: Floats
+    loadings: Floats
+
+
+def _correlation_matrix(sample: Largess) -> Floats:
+    """Like the paper, over every row, even the six of LARGESS that hold the filler 0 in W3 or W4."""
+    return np.corrcoef(sample.z, sample.magnitudes.T)
+
+
+def correlations(sample: Largess) -> dict[str, float]:
+    """Pearson's coefficient between redshift and each band's magnitude (section 2.1 of the paper)."""
+    return dict(zip(VARIABLES[1:], _correlation_matrix(sample)[0, 1:].tolist(), strict=True))
+
+
+def principal_components(sample: Largess) -> PrincipalComponents:
+    """Table 3 of the paper. Each component's sign makes its redshift loading negative."""
+    eigenvalues, vectors = np.linalg.eigh(_correlation_matrix(sample))
+    return PrincipalComponents(eigenvalues[::-1], (vectors * np.where(vectors[0] > 0, -1, 1)).T[::-1])

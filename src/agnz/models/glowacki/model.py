@@ -1,23 +1,63 @@
 """The paper's two steps as a model: a class from the colours, then a redshift from one magnitude."""
 
 import hashlib
-from typing import Any
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from numbers import Real
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agnz.core.arrays import Floats
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
+from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.models.base import Draws, Inference, Model
-from agnz.models.glowacki.bins import BRIGHTEST, CENTRES, FAINTEST, N_BINS, PER_MAGNITUDE
-from agnz.models.glowacki.colours import KernelClassifier
-from agnz.models.glowacki.discriminant import DiscriminantClassifier
-from agnz.models.glowacki.estimators import W1, W2, Z_MAX, Estimator
-from agnz.models.glowacki.largess import CLASSES
-from agnz.models.glowacki.storage import arrays_of
+from agnz.models.glowacki.classifiers import DiscriminantClassifier, KernelClassifier
+from agnz.models.glowacki.estimators import (
+    W1,
+    W2,
+    Z_MAX,
+    BinnedEstimator,
+    Estimator,
+    NeighbourEstimator,
+    QuadraticEstimator,
+)
+from agnz.models.glowacki.largess import (
+    BRIGHTEST,
+    CENTRES,
+    CLASSES,
+    FAINTEST,
+    N_BINS,
+    PER_MAGNITUDE,
+    Largess,
+    read_largess,
+)
+from agnz.models.storage import read_archive
 from agnz.photometry import BANDS, Photometry, Request
 from agnz.photometry.units import flux_of_magnitude
 from agnz.redshift import MixturePDF
+
+SHIPPED = Path(__file__).with_name("fitted.agnz")
+
+
+def arrays_of(part: Any, prefix: str | None = None) -> dict[str, Any]:
+    """Every array of a part, under a dotted name that starts with its type's."""
+    if not is_dataclass(part):
+        return {str(prefix): part}
+    prefix = prefix or type(part).__name__
+    nested = (arrays_of(getattr(part, field.name), f"{prefix}.{field.name}") for field in fields(part))
+    return {name: array for arrays in nested for name, array in arrays.items()}
+
+
+def _rebuild(kind: Any, prefix: str, arrays: Mapping[str, Any]) -> Any:
+    if prefix in arrays:
+        return arrays[prefix]
+    return kind(*(_rebuild(field.type, f"{prefix}.{field.name}", arrays) for field in fields(kind)))
+
 
 _BANDS = ("w1", "w2", "w3")
 _TRAINED_W1 = (11.0, 17.5)  # All but 0.5% of LARGESS.
@@ -27,6 +67,9 @@ class GlowackiModel(Model):
     """Needs W1, W2 and W3, as detections or upper limits; a row that lacks one has no answer."""
 
     classes = CLASSES
+    provenance = MappingProxyType(
+        {"citations": ("Glowacki et al. 2017, arXiv:1709.08634", "Ching et al. 2017, MNRAS 464, 1306")}
+    )
     # The training magnitudes are as catalogued, with no correction for dust.
     request = Request(tuple(BANDS[band] for band in _BANDS), deredden=False, required=_BANDS)
 
@@ -77,6 +120,17 @@ class GlowackiModel(Model):
             other_pdfs={"_w2": pdfs[W2]},
         )
 
+    def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
+        shares, z = self.infer(photometry).class_probabilities, np.clip(z, self.estimator.z_min, Z_MAX)
+        w1, error = np.nan_to_num(photometry.magnitude("w1", "vega"))
+        densities = [
+            self.estimator.pdf(W1, np.tile(certain, (len(z), 1)), w1, error).density_at(z)
+            for certain in np.eye(len(CLASSES))
+        ]
+        # The floor leaves the classes as they were at a redshift that none of them reaches.
+        odds = np.maximum(shares, 1e-11) * np.fmax(np.transpose(densities), 1e-200)
+        return odds / odds.sum(axis=1, keepdims=True)
+
     def redshift_prior(self, edges: Floats) -> Floats:
         """The N(z) of the population for which the W1 result is the exact posterior."""
         shares, cells = self._population()
@@ -84,8 +138,10 @@ class GlowackiModel(Model):
 
     def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
         """From that population. Its colours keep the scatter that noise gave the training sample."""
-        if given := [option for option, value in options.items() if value is not None]:
-            raise AgnzError(f"{self.name} draws from one fixed population, so {given[0]} cannot be set")
+        if given := [keyword for keyword, value in options.items() if value is not None]:
+            raise AgnzError(
+                f"{self.name} draws from one fixed population, so {option(given[0])} cannot be set"
+            )
         shares, cells = self._population()
         picks = rng.choice(len(shares), n, p=shares)
         class_index, bins = np.divmod(picks, N_BINS)
@@ -101,3 +157,48 @@ class GlowackiModel(Model):
         cells = self.estimator.pdf(W1, certain, w1, np.zeros_like(w1))
         shares = self.classifier.population().ravel() * cells.is_valid
         return shares / shares.sum(), cells
+
+
+class Variant(NamedTuple):
+    classifier: Any
+    estimator: Any
+    description: str
+
+
+VARIANTS = {
+    "glowacki2017": Variant(KernelClassifier, BinnedEstimator, "KDE classes and binned redshifts"),
+    "glowacki2017-lda": Variant(DiscriminantClassifier, BinnedEstimator, "LDA classes and binned redshifts"),
+    "glowacki2017-knn": Variant(KernelClassifier, NeighbourEstimator, "KDE classes and ten neighbours"),
+    "glowacki2017-quadratic": Variant(KernelClassifier, QuadraticEstimator, "KDE classes and quadratic fits"),
+}
+
+
+def _variant(name: str) -> Variant:
+    if name not in VARIANTS:
+        raise AgnzError(f"{name} is not one of {', '.join(VARIANTS)}")
+    classifier, estimator, steps = VARIANTS[name]
+    return Variant(classifier, estimator, f"Radio AGN from W1, W2 and W3, by {steps} (Glowacki et al. 2017)")
+
+
+def _checked(flux_cut: float | None) -> float:
+    if flux_cut is not None and not (isinstance(flux_cut, Real) and 0 <= flux_cut < math.inf):
+        raise AgnzError(f"{option('flux_cut')} takes a number of mJy from 0 up, not {flux_cut!r}")
+    return float(flux_cut or 0.0)
+
+
+def fit(name: str, sample: Largess, *, flux_cut: float | None = None) -> GlowackiModel:
+    """Fit to any subset of LARGESS. As in the paper, `flux_cut` (mJy) narrows only the class step."""
+    variant, cut = _variant(name), _checked(flux_cut)
+    with_colours = sample[sample.has_w3 & (sample.flux_mjy > cut if cut else True)]
+    parts = variant.classifier.fit(with_colours), variant.estimator.fit(sample)
+    return GlowackiModel(name, variant.description, *parts, flux_cut=cut)
+
+
+def load(name: str, *, flux_cut: float | None = None, largess: PathLike | None = None) -> GlowackiModel:
+    """The shipped fit. A flux cut, a path to LARGESS and the neighbours model each refit from that file."""
+    variant = _variant(name)
+    if _checked(flux_cut) or largess is not None or variant.estimator is NeighbourEstimator:
+        return fit(name, read_largess(largess), flux_cut=flux_cut)
+    arrays = read_archive(SHIPPED, lambda _, arrays: arrays)
+    parts = (_rebuild(kind, kind.__name__, arrays) for kind in (variant.classifier, variant.estimator))
+    return GlowackiModel(name, variant.description, *parts)

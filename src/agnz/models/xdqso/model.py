@@ -7,29 +7,53 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agnz.core.arrays import Bools, Floats, Ints
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
+from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations, Posterior, condition
 from agnz.models.base import Column, Draws, Inference, Model
-from agnz.models.relative_flux import (
+from agnz.models.storage import (
+    Arrays,
+    Header,
+    check,
+    digest_of,
+    finite_array,
+    pack_mixture,
+    rising_array,
+    unpack_mixture,
+    write_archive,
+)
+from agnz.models.xdqso.densities import (
     BIN_CENTRES,
     I_MAX,
     I_MIN,
+    N_BINS,
+    SURVEYS,
+    Z_MAX,
+    Z_MIN,
+    Fit,
+    NumberCounts,
     absolute_fluxes,
     bin_of,
     i_magnitude,
     relative_fluxes,
 )
-from agnz.models.xdqso.densities import SURVEYS, Z_MAX, Z_MIN, Fit, NumberCounts
 from agnz.photometry import BANDS, SDSS, Photometry, Request
 from agnz.redshift import MixturePDF
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
+
 _RANGE: dict[str, Any] = {"z_min": Z_MIN, "z_max": Z_MAX, "log_offset": 0.0}
 _BROAD_BINS = {"qso_lowz": "z < 2.2", "qso_midz": "2.2 < z < 3.5", "qso_highz": "z > 3.5"}
 SUSPECT_Z, SUSPECT_G = 4.5, 21.5
+_FASTEST_STAR = 0.005  # as a redshift
+_CITATIONS = (
+    "Bovy et al. 2011, ApJ 729, 141",
+    "Bovy et al. 2012, ApJ 749, 41",
+    "DiPompeo et al. 2015, MNRAS 452, 3124",
+)
 
 
 def _survey_bits(bands: Sequence[str]) -> int:
@@ -58,6 +82,7 @@ class XDQSO(Model):
         bands: Sequence[str] | None = None,
     ) -> None:
         self.name, self.description, self.source = name, description, dict(source)
+        self.provenance = {"citations": _CITATIONS}
         self.fits, self.counts = tuple(fits), dict(counts)
         self.classes = tuple(kind for kind in ("qso", "star") if any(key.startswith(kind) for key in counts))
         names = bands or dict.fromkeys(band for fit in fits for band in fit.bands)
@@ -78,6 +103,7 @@ class XDQSO(Model):
         return self.fits[self._fit_for[_survey_bits([SURVEYS[name][0] for name in surveys])]]
 
     def infer(self, photometry: Photometry) -> Inference:
+        photometry = photometry.only(self.request.names)
         n, i = len(photometry), i_magnitude(photometry)
         bins, present = bin_of(i), ~np.isnan(photometry.flux)
         had = np.zeros(n, np.int64)
@@ -101,6 +127,11 @@ class XDQSO(Model):
                     )
                     order.append(rows)
         pdf = _in_row_order(pdfs, order, answered) if self.z_range else None
+        # A far outlier can have all of its p(z) beyond the range, and then no class is to be trusted either.
+        is_lost = answered & (pdf is not None and ~pdf.is_valid)
+        answered &= ~is_lost
+        for values in log_like.values():
+            values[is_lost] = np.nan
 
         odds = np.array([log_like[name] for name in self.counts])
         odds += np.log([counts(np.where(answered, i, I_MIN)) for counts in self.counts.values()])
@@ -115,10 +146,8 @@ class XDQSO(Model):
             Quality.OUT_OF_RANGE: has_data & ~answered,
             Quality.BANDS_DROPPED: answered & (had & ~self._bits[chosen] != 0),
             # A Gaussian leaves under one source in a million this far out.
-            Quality.POOR_FIT: answered & (chi2 > 24 + 2.5 * n_bands),
+            Quality.POOR_FIT: is_lost | answered & (chi2 > 24 + 2.5 * n_bands),
         }
-        if pdf is not None:
-            raised[Quality.POOR_FIT] |= answered & ~pdf.is_valid
         flags = sum(rows * np.int32(flag) for flag, rows in raised.items())
         extra = _extra_columns(share, log_like, np.where(answered, had & self._bits[chosen], 0))
         return Inference(
@@ -131,6 +160,11 @@ class XDQSO(Model):
             if pdf is None or "g" not in photometry.bands
             else partial(_suspects, photometry, pdf),
         )
+
+    def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
+        """Of these two classes, a redshift alone tells which."""
+        is_star = (z < _FASTEST_STAR) & ("star" in self.classes)
+        return np.eye(len(self.classes))[is_star.astype(int)]
 
     def redshift_prior(self, edges: Floats) -> Floats:
         """The N(z) of the quasars with I_MIN <= i < I_MAX, as the probability of each bin."""
@@ -145,9 +179,10 @@ class XDQSO(Model):
 
     def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
         """Field sources, in the widest fit's bands. `class_fractions={"qso": 1}` overrules the counts."""
-        fractions = options.pop("class_fractions", None)
-        if options:
-            raise AgnzError(f"the model {self.name} has no option {', '.join(options)} for simulating")
+        fractions, of_class = options.pop("class_fractions", None), options.pop("of_class", None)
+        if given := [keyword for keyword, value in options.items() if value is not None]:
+            raise AgnzError(f"{self.name} cannot simulate with {option(given[0])}; use quasar or general")
+        fractions = {of_class: 1.0} if of_class else fractions
         edges = np.linspace(I_MIN, I_MAX, 471)
         weights = np.array([counts((edges[1:] + edges[:-1]) / 2) for counts in self.counts.values()])
         kinds = np.array([self.classes.index(name.split("_")[0]) for name in self.counts])
@@ -234,3 +269,59 @@ def _extra_columns(share: dict[str, Floats], log_like: dict[str, Floats], used: 
     for bit, survey in enumerate(SURVEYS):
         columns[f"{survey}_used"] = (used >> bit & 1 == 1, None, f"Whether {survey.upper()} fluxes were used")
     return columns
+
+
+KIND = "relative-flux"
+
+
+class BinnedModel(XDQSO):
+    """An XDQSOz model that agnz fitted itself, by the paper's recipe.
+
+    `provenance` holds JSON-able facts: data credit, seed, training rows and held-out figures.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        fit: Fit,
+        counts: Mapping[str, NumberCounts],
+        provenance: Mapping[str, Any],
+    ) -> None:
+        parts = [Mixture.concatenate(bins) for bins in fit.mixtures.values()]
+        source = {"parameters": digest_of(parts, [table.density for table in counts.values()])}
+        super().__init__(name, description, [fit], counts, source=source)
+        self.provenance = {**self.provenance, **provenance}
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the one file that `agnz.load` and `--model` read."""
+        (fit,) = self.fits
+        header = {"name": self.name, "description": self.description, "provenance": dict(self.provenance)}
+        arrays: Arrays = {}
+        for name, counts in self.counts.items():
+            arrays |= pack_mixture(Mixture.concatenate(fit.mixtures[name]), f"{name}_")
+            arrays |= {f"{name}_counts_magnitudes": counts.i, f"{name}_counts_density": counts.density}
+        contents = {"bands": fit.bands, "classes": self.classes}
+        write_archive(path, KIND, header | contents, arrays, overwrite=overwrite)
+
+
+def unpack(header: Header, arrays: Arrays) -> BinnedModel:
+    bands = header["bands"]
+    check("i" in bands and len(set(bands) & BANDS.keys()) == len(bands) > 1, "its bands are")
+    check(header["classes"] in (["qso"], ["qso", "star"]), "its classes are")
+    mixtures, counts = {}, {}
+    for name in header["classes"]:
+        stacked = unpack_mixture(arrays, len(bands) - (name == "star"), f"{name}_", bins=N_BINS)
+        mixtures[name] = [stacked[own] for own in np.split(np.arange(len(stacked)), N_BINS)]
+        i = rising_array(arrays[f"{name}_counts_magnitudes"], "number counts")
+        check(len(i) > 3, "its number counts are")
+        counts[name] = NumberCounts(
+            i, finite_array(arrays[f"{name}_counts_density"], "number counts", len(i))
+        )
+    return BinnedModel(
+        str(header["name"]),
+        str(header["description"]),
+        Fit(bands, mixtures),
+        counts,
+        dict(header["provenance"]),
+    )

@@ -11,8 +11,7 @@ from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, cache_directory
 from agnz.mixture import Mixture
-from agnz.models.relative_flux import BIN_CENTRES, N_BINS
-from agnz.models.xdqso.densities import SURVEYS, Fit, NumberCounts
+from agnz.models.xdqso.densities import BIN_CENTRES, N_BINS, SURVEYS, Fit, NumberCounts
 from agnz.models.xdqso.model import XDQSO
 from agnz.photometry import SDSS
 

@@ -1,4 +1,4 @@
-"""Classes from kernel density estimates in the WISE colour plane (section 2.2 of the paper)."""
+"""Classes from WISE colours: by kernel densities (section 2.2 of the paper), or by LDA (section 3.5.1)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,8 +8,7 @@ import numpy as np
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
-from agnz.models.glowacki.bins import N_BINS, bin_of
-from agnz.models.glowacki.largess import CLASSES, Largess
+from agnz.models.glowacki.largess import CENTRES, CLASSES, N_BINS, Largess, bin_of
 
 _CELLS_PER_SIGMA = 5
 _MARGIN = 6 * _CELLS_PER_SIGMA
@@ -118,3 +117,52 @@ class KernelClassifier:
             members = class_index == index
             colours[:, members] = density.draw(int(members.sum()), rng)
         return np.column_stack([w1, w1 - colours[1], w1 - colours[1] - colours[0]])
+
+
+_FARTHEST_SIGMAS = 8.0
+
+
+@dataclass(frozen=True)
+class DiscriminantClassifier:
+    """A Gaussian in W1, W2 and W3 for each class, all with the covariance `factor @ factor.T`.
+
+    The paper also lists two colours, which are linear in these magnitudes and so change nothing.
+    """
+
+    fractions: Floats
+    means: Floats
+    factor: Floats
+
+    @classmethod
+    def fit(cls, sample: Largess) -> Self:
+        subsets = sample.by_class()
+        means = np.array([subset.magnitudes[:, :3].mean(axis=0) for subset in subsets])
+        residuals = sample.magnitudes[:, :3] - means[sample.class_index]
+        fractions = np.array([len(subset) for subset in subsets]) / len(sample)
+        return cls(fractions, means, np.linalg.cholesky(residuals.T @ residuals / len(sample)))
+
+    def classify(self, magnitudes: Floats) -> tuple[Floats, Ints]:
+        """(n, 3) probabilities and (n,) flags, from (n, 3) finite magnitudes."""
+        residuals = magnitudes.T[:, None, :] - self.means.T[:, :, None]
+        # No matrix product: its rounding would depend on the number of rows.
+        squares = sum(
+            (row[0] * residuals[0] + row[1] * residuals[1] + row[2] * residuals[2]) ** 2
+            for row in np.linalg.inv(self.factor)
+        )
+        nearest = np.min(squares, axis=0)
+        odds = self.fractions[:, None] * np.exp(-0.5 * (squares - nearest))
+        return (odds / (odds[0] + odds[1] + odds[2])).T, (nearest > _FARTHEST_SIGMAS**2) * int(
+            Quality.POOR_FIT
+        )
+
+    def population(self) -> Floats:
+        """(3, bins), unnormalised: the mix of class and W1 for which `classify` is Bayes' rule."""
+        return self.fractions[:, None] * np.exp(
+            -0.5 * ((CENTRES - self.means[:, :1]) / self.factor[0, 0]) ** 2
+        )
+
+    def draw(self, class_index: Ints, w1: Floats, rng: np.random.Generator) -> Floats:
+        """(n, 3) magnitudes of sources with these classes and W1."""
+        means, normals = self.means[class_index], rng.standard_normal((len(w1), 3))
+        normals[:, 0] = (w1 - means[:, 0]) / self.factor[0, 0]
+        return means + normals @ self.factor.T
