@@ -1,12 +1,77 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import agnz
 from agnz.catalogue import as_arrow
-from agnz.cli.app import main
+from agnz.cli.app import COMMANDS, main
+from agnz.core.errors import naming_shell_options, option
 
 
-def test_lists_may_be_typed_with_spaces(tmp_path, monkeypatch):
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "sources.csv").write_text("name,ra,w1mpro\nA,1.0,15.0\n")
-    line = "predict -m radio -o out.csv --keep name ra --z-edges 0.5, 2 sources.csv"
-    assert main(line.split()) == 0
+    for name in ("survey", "ra"):
+        Path(name).mkdir()
+    Path("survey/sources.csv").write_text("name,ra,w1mpro\nA,1.0,15.0\n")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--keep name ra --z-edges 0.5, 2 survey/sources.csv",
+        "survey --z-edges 0.5 2 --keep name, ra",
+        "--keep name ra --z-edges 0.5 2 survey",
+        "--z-edges 0.5,2 --keep name,ra survey",
+        "--z-edges 0.5,2 --keep name ra survey/",
+    ],
+)
+def test_lists_may_be_typed_with_spaces_whatever_is_on_disk(folder, words):
+    assert main(["predict", "-m", "radio", "-o", "out.csv", *words.split()]) == 0
     names = as_arrow("out.csv").schema.names
     assert names[:3] == ["name", "ra", "p_lerg"]
     assert "p_z_0p5_2" in names
+
+
+def test_an_error_names_the_option_to_a_shell_and_the_keyword_to_python(folder, capsys):
+    assert main(["predict", "survey", "-m", "radio", "-o", "-", "--z-edges", "2,1"]) == 1
+    assert "--z-edges takes" in capsys.readouterr().err
+    with pytest.raises(agnz.AgnzError, match="z_edges= takes"):
+        agnz.load("radio").predict("survey", z_edges=[2, 1])
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "in_python", "in_shell"),
+    [
+        ("wise_system", "ab", 'wise_system="ab"', "--wise-system ab"),
+        ("dereddened", True, "dereddened=True", "--dereddened"),
+        ("columns", {"w1": "X"}, 'columns={"w1": "X"}', "--column w1=X"),
+        ("z_edges", [0.4, 1], "z_edges=[0.4, 1]", "--z-edges 0.4,1"),
+    ],
+)
+def test_options_are_worded_as_they_are_typed(keyword, value, in_python, in_shell):
+    with naming_shell_options():
+        assert option(keyword, value) == in_shell
+    assert option(keyword, value) == in_python
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["--cosmology WMAP9", "--pdf-step 0.1", "--largess survey/sources.csv", "--format csv --part-rows 5"],
+)
+def test_an_option_that_would_have_no_effect_is_an_error(folder, words, capsys):
+    assert main(["predict", "-m", "radio", "w1mpro=15", *words.split()]) == 1
+    assert words.split()[0] in capsys.readouterr().err
+
+
+def test_help_lists_every_command_without_importing_numpy():
+    code = "import sys; from agnz.cli.app import main; main(['--help']); sys.exit('numpy' in sys.modules)"
+    listing = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert [name for name in COMMANDS if f"\n  {name} " not in listing] == []
+
+
+def test_every_top_level_name_can_be_imported():
+    assert {"load", "train", "nz"} <= set(agnz.__all__)
+    assert all(callable(getattr(agnz, name)) for name in agnz.__all__)

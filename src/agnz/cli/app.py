@@ -10,8 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -23,6 +22,7 @@ COMMANDS = {
     "predict": "predict",
     "inspect": "reading",
     "models": "models",
+    "cite": "models",
     "fetch": "models",
     "match": "match",
     "mask": "match",
@@ -38,8 +38,9 @@ COMMANDS = {
 # What a batch system's time limit and a closed terminal send.
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_LIST_OPTIONS = ("--bands", "--bins", "--flux-cuts", "--include", "--keep", "--rows", "--z-edges",
-                 "--z-range", "--band-mhz", "--plane")  # fmt: skip
+# The metavar of an option that takes a list, such as Z,Z or A,B,...; and a word that can continue one.
+_LIST_METAVAR = re.compile(r"[^=\[]*,[^=]*")
+_NUMBERS, _NAMES = re.compile(r"[\d.,]*\d[\d.,]*|,"), re.compile(r"[\w,]+")
 
 
 def _print_version(wanted: bool) -> None:
@@ -109,22 +110,37 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.freeze()
 
 
-def _join_lists(arguments: list[str]) -> list[str]:
-    """Read `--z-edges 0.4 1.0` as `--z-edges 0.4,1.0`, up to the next option, file or typed source."""
+def _join_lists(arguments: list[str], list_options: set[str]) -> list[str]:
+    """Read `--keep name ra` as `--keep name,ra`.
+
+    Numbers continue a list of numbers, and plain names a list of names, unless that was typed with commas.
+    """
     joined: list[str] = []
+    previous = ""
     for word in arguments:
-        is_item = re.fullmatch(r"[\w,]+|[\d.,]+", word) and not Path(word).exists()
-        if is_item and len(joined) > 1 and joined[-2] in _LIST_OPTIONS:
+        is_open = len(joined) > 1 and joined[-2] in list_options and previous
+        if is_open and _NUMBERS.fullmatch(joined[-1]):
+            is_item = _NUMBERS.fullmatch(word)
+        else:
+            is_item = is_open and "," not in previous.strip(",") and _NAMES.fullmatch(word)
+        if is_item:
             joined[-1] = f"{joined[-1].rstrip(',')},{word}"
         else:
             joined.append(word)
+        previous = word
     return joined
 
 
 def _run(arguments: list[str]) -> int:
     try:
         with _unwinding_on_signals(), naming_shell_options():
-            build_app(arguments[0] if arguments else None)(args=_join_lists(arguments), prog_name="agnz")
+            name = arguments[0] if arguments else ""
+            program: Any = typer.main.get_command(build_app(name))
+            parameters = program.commands[name].params if name in COMMANDS else []
+            lists = {
+                flag for one in parameters if _LIST_METAVAR.fullmatch(one.metavar or "") for flag in one.opts
+            }
+            program(args=_join_lists(arguments, lists), prog_name="agnz")
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

@@ -1,10 +1,13 @@
-"""`agnz models` and `agnz fetch`."""
+"""`agnz models`, `agnz cite` and `agnz fetch`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agnz.cli.console import progress, say, show_table, warn
+from agnz.cli.options import ModelName
+from agnz.cli.reading import with_reading_options
+from agnz.core.errors import AgnzError
 
 
 def models_command(
@@ -34,6 +37,35 @@ def models_command(
     }
     say(f"{model.name}: {model.description}", stdout=True)
     show_table(["", ""], facts.items(), stdout=True)
+    if citations := model.provenance.get("citations"):
+        show_table([""], [[paper] for paper in citations], title="Please cite:", stdout=True)
+
+
+@with_reading_options
+def cite_command(
+    result: Annotated[
+        str, typer.Argument(metavar="FILE", help="A result or its p(z) file; or, with --model, a catalogue.")
+    ],
+    model: ModelName = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Print the papers to cite for a result: those of its model, and of the surveys that were read."""
+    from agnz.catalogue import open_catalogue
+    from agnz.pipeline import open_predictions
+
+    if model is None and not reading:
+        record = open_catalogue(result).meta
+    else:
+        record = open_predictions(result, model=model, **reading).meta
+    if "citations" not in record:
+        raise AgnzError(
+            f"{result} holds no record of citations, as CSV and older results do not; "
+            "add --model to work them out from its photometry"
+        )
+    say(f"agnz {record['agnz_version']}, with the model {record['model']}", stdout=True)
+    for paper in record["citations"]:
+        say(paper, stdout=True)
 
 
 def fetch_command(

@@ -11,7 +11,7 @@ from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
 from agnz.cli.options import with_value
 from agnz.cli.reading import is_typed_source, parse_source, show_answer, show_reading, with_reading_options
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.flags import MEANINGS
 
 if TYPE_CHECKING:
@@ -72,6 +72,12 @@ def predict_command(
         output = "-"
     if output is None and (pdf or not typed):
         raise AgnzError("say where the results go: -o FILE, or -o - for CSV on standard output")
+    for_files = {"pdf_step": pdf_step, "format": format, "resume": resume, "part_rows": part_rows}
+    for keyword, value in (
+        for_files | {"scheduler": scheduler, "keep": keep, "overwrite": overwrite}
+    ).items():
+        if output is None and value:
+            raise AgnzError(f"{option(keyword)} has no effect on an answer that is printed; add -o FILE")
     edges = options.parse_numbers(z_edges, "--z-edges")
     options.start_computing(threads)
 

@@ -1,15 +1,15 @@
 """Models by name. A family's code and data are loaded only when one of its models is asked for."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
-
-if TYPE_CHECKING:
-    from agnz.models.base import Model
+from agnz.models.base import Model
 
 
 @dataclass(frozen=True)
@@ -65,28 +65,51 @@ def _load_unweighted(name: PathLike, options: dict[str, Any]) -> Model:
     entry = BUILT_IN.get(key or "")
     if entry is None and not Path(name).is_file():
         raise AgnzError(f"{name} is neither a model file nor one of {', '.join(BUILT_IN)}")
-    for option in options:
-        if entry is None or option not in entry.options:
-            owners = [other for other, known in BUILT_IN.items() if option in known.options]
-            hint = f"; it belongs to {owners[0]}" if owners else ""
-            raise AgnzError(f"the model {name} has no option --{option.replace('_', '-')} ({option}=){hint}")
+    if unknown := options.keys() - (entry.options if entry else ()):
+        raise AgnzError(f"{option(min(unknown))} has no effect on {name}; it belongs to glowacki2017")
     family, function = (entry.loader if entry else "registry.read_model").split(".")
     return getattr(import_module(f"agnz.models.{family}"), function)(key if entry else name, **options)
 
 
 def load(
-    name: PathLike | Model, *, class_fractions: Any = None, redshift_prior: Any = None, **options: Any
+    name: PathLike | Model,
+    *,
+    class_fractions: Mapping[str, float] | str | None = None,
+    redshift_prior: Any = None,
+    flux_cut: float | None = None,
+    largess: PathLike | None = None,
 ) -> Model:
-    """A built-in model by name, or a trained one from its file. A `Model` stands for itself.
+    """Load a built-in model by name, or a trained one from its file.
 
-    `class_fractions` and `redshift_prior` go to `Model.with_priors`. Other options belong to one family,
-    such as `flux_cut` (mJy) and `largess` (a path) for glowacki2017. An option that is None is not set.
+    Parameters
+    ----------
+    name : str, path or Model
+        A name that ``agnz models`` lists, or a file from `agnz.train` or `agnz.adapt`. A model stands
+        for itself.
+    class_fractions : dict or "equal", optional
+        The mix of your sample, such as ``{"qso": 0.2}``. Classes left out share the rest.
+    redshift_prior : str, path or table-like, optional
+        The N(z) of your sample: a name from the model's page, or a table of ``z`` and ``density``.
+    flux_cut : float, optional
+        For ``glowacki2017``: refit its classes on the radio sources above this flux, in mJy.
+    largess : path, optional
+        For ``glowacki2017``: the LARGESS table to refit on, in place of the one from ``agnz fetch``.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> agnz.load("radio", class_fractions="equal").name
+    'radio'
     """
-    from agnz.models.base import Model
-
-    given = {option: value for option, value in options.items() if value is not None}
+    refitting = {"flux_cut": flux_cut, "largess": largess}
+    given = {keyword: value for keyword, value in refitting.items() if value is not None}
     if isinstance(name, Model) and given:
-        raise AgnzError(f"{', '.join(given)} cannot be set on a loaded model; give the model's name")
+        raise AgnzError(f"{option(min(given))} cannot be set on a loaded model; give the model's name")
+    if not isinstance(name, Model | str | os.PathLike):
+        raise AgnzError(f"expected a model, its name or its file, not {type(name).__name__}")
     model = name if isinstance(name, Model) else _load_unweighted(name, given)
     if class_fractions is None and redshift_prior is None:
         return model
