@@ -4,7 +4,9 @@ Asinh magnitudes stay finite for the zero and negative fluxes of forced photomet
 taken as they are.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +20,7 @@ REDSHIFT = 0
 # Noise of more than this many softenings is far from Gaussian in magnitudes, unless the band is detected.
 _SHALLOW, _DETECTION, _DEEPEST = 6.0, 2.0, 3.0
 _LARGEST = 1e30
+_I_WAVELENGTH = 7480.0
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,17 @@ class Coordinates:
     softenings: tuple[float, ...]
     z_offset: float
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(band.name for band in self.bands)
 
     def dim(self, band: str) -> int:
         return 1 + self.names.index(band)
+
+    def only(self, names: Sequence[str]) -> Coordinates:
+        places = [self.names.index(name) for name in names]
+        bands, softenings = ([values[place] for place in places] for values in (self.bands, self.softenings))
+        return Coordinates(tuple(bands), tuple(softenings), self.z_offset)  # type: ignore[arg-type]
 
     def from_z(self, z: Floats) -> Floats:
         return np.log(z + self.z_offset)
@@ -48,9 +56,9 @@ class Coordinates:
         if z is not None:
             values[:, REDSHIFT] = self.from_z(z)
         for dim, (band, softening) in enumerate(zip(self.bands, self.softenings, strict=True), start=1):
-            place = photometry.index(band.name)
-            if np.isnan(photometry.flux[place]).all():
+            if band.name not in photometry.bands:
                 continue
+            place = photometry.index(band.name)
             flux, error = np.clip([photometry.flux[place], photometry.error[place]], -_LARGEST, _LARGEST)
             if band.is_feature:
                 values[:, dim], noise[:, dim] = flux, error**2
@@ -66,7 +74,25 @@ class Coordinates:
             values[:, dim] = magnitude_of_flux(anchor, softening) + (anchor - flux) * slope
             noise[:, dim] = (error * slope) ** 2
             is_limit[:, dim] = photometry.is_limit[place] | is_shallow
-        return Observations(values, noise, is_limit)
+        return Observations(values, self._with_unknown_dust(noise, photometry), is_limit)
+
+    def _with_unknown_dust(self, noise: Floats, photometry: Photometry) -> Floats:
+        """An error in E(B-V) moves all bands together, so the variances become covariances."""
+        if "ebv_error" not in photometry.context or not any(band.is_dust_sensitive for band in self.bands):
+            return noise
+        dust = np.array([0.0, *(band.dust for band in self.bands)])
+        shared = np.nan_to_num(photometry.context["ebv_error"])[:, None] ** 2 * np.outer(dust, dust).ravel()
+        shared[:, :: len(dust) + 1] += noise
+        return np.asarray(shared.reshape(len(noise), len(dust), len(dust)))
+
+    @cached_property
+    def by_nearness_to_i(self) -> list[int]:
+        """The dimensions that tell a source's brightness, from the one that best stands for SDSS i."""
+        lights = [band for band in self.bands if not band.is_feature and band.survey != "radio"]
+        # At a dropout's wavelengths, a bluer band says little of its brightness.
+        offsets = [np.log((band.wavelength or 1.0) / _I_WAVELENGTH) for band in lights]
+        order = np.argsort([max(offset, -2 * offset) for offset in offsets], kind="stable")
+        return [self.dim(lights[place].name) for place in order]
 
     def photometry_at(self, points: Floats) -> Photometry:
         """The noise-free photometry of (n, dims) points."""
@@ -75,6 +101,10 @@ class Coordinates:
             for band, softening, values in zip(self.bands, self.softenings, points.T[1:], strict=True)
         ]
         return Photometry.of(self.names, np.array(flux))
+
+
+def variances(rows: Observations) -> Floats:
+    return rows.noise if rows.noise.ndim == 2 else np.diagonal(rows.noise, axis1=1, axis2=2)
 
 
 def misfit(rows: Observations, chi2: Floats) -> Floats:
@@ -91,7 +121,7 @@ class Coverage:
     Attributes:
         low, high: the range of the detections.
         is_sufficient: a row needs one of these, at least as a limit, to get an answer.
-        is_anchor: every training row had one of these detected, if any is set.
+        is_anchor: every training row had one of these detected, so a row with only limits there is new.
         worst_misfit: a `misfit` that few training rows exceed.
     """
 
@@ -101,14 +131,18 @@ class Coverage:
     is_anchor: Bools
     worst_misfit: float
 
+    def only(self, dims: Sequence[int]) -> Coverage:
+        arrays = (self.low, self.high, self.is_sufficient, self.is_anchor)
+        return Coverage(*(array[list(dims)] for array in arrays), self.worst_misfit)  # type: ignore[call-arg]
+
     def has_data(self, rows: Observations) -> Bools:
         return np.asarray(np.isfinite(rows.values[:, self.is_sufficient]).any(axis=1))
 
     def flags(self, rows: Observations, chi2: Floats) -> Ints:
         is_detected = np.isfinite(rows.values) & ~rows.rows.is_limit
-        margin = 2 * np.sqrt(rows.noise)
+        margin = 2 * np.sqrt(variances(rows))
         is_beyond = (is_detected & (rows.values + margin < self.low)) | (rows.values - margin > self.high)
-        is_adrift = self.is_anchor.any() & ~is_detected[:, self.is_anchor].any(axis=1)
+        is_adrift = rows.rows.is_limit[:, self.is_anchor].any(axis=1) & ~is_detected[:, self.is_anchor].any(axis=1)
         raised = {
             Quality.EXTRAPOLATED: is_beyond.any(axis=1) | is_adrift,
             Quality.POOR_FIT: misfit(rows, chi2) > self.worst_misfit,

@@ -1,7 +1,7 @@
 """Priors that a trained model holds or that a user sets: number counts, class fractions and N(z)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,25 @@ from agnz.core.errors import AgnzError
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Sources per magnitude of `band` (AB): `density` is (classes, len(magnitudes)), and positive."""
+    """Sources per magnitude of `band` (AB): `density` is (classes, len(magnitudes)), and positive.
+
+    Class fractions and simulated sources are those of a sample within `span`, by default the whole table.
+    """
 
     band: str
     magnitudes: Floats
     density: Floats
+    span: tuple[float, float] | None = None
+
+    def __getitem__(self, row: int) -> Counts:
+        return replace(self, density=self.density[row, None])
+
+    def scaled(self, factors: Floats | float) -> Counts:
+        return replace(self, density=self.density * factors)
+
+    @property
+    def sample_span(self) -> tuple[float, float]:
+        return self.span or (float(self.magnitudes[0]), float(self.magnitudes[-1]))
 
     def log_at(self, magnitudes: Floats) -> Floats:
         """(classes, n). Beyond the table, the counts at its end."""
@@ -24,7 +38,8 @@ class Counts:
 
     @property
     def totals(self) -> Floats:
-        return np.asarray(np.trapezoid(self.density, self.magnitudes))
+        magnitudes = np.linspace(*self.sample_span, 201)
+        return np.asarray(np.trapezoid(np.exp(self.log_at(magnitudes)), magnitudes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from agnz.mixture.gaussians import MAX_COMPONENTS
 
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
-MAX_BANDS, MAX_CLASSES = 64, 32
+MAX_BANDS, MAX_CLASSES = 96, 32
 
 
 def check(holds: Any, what: str) -> None:
@@ -38,16 +38,29 @@ def rising_array(array: np.ndarray, what: str) -> Floats:
     return finite_array(array, what, len(array))
 
 
-def pack_mixture(mixture: Mixture, prefix: str = "") -> Arrays:
-    return {prefix + name: getattr(mixture, name) for name in ("log_weights", "means", "covariances")}
+def pack_mixture(mixture: Mixture, prefix: str = "", *, compact: bool = False) -> Arrays:
+    """`compact` rounds the covariances' Cholesky factors to single precision, in a quarter of the space."""
+    arrays = {"log_weights": mixture.log_weights, "means": mixture.means}
+    if compact:
+        lower = np.tri(mixture.dims, dtype=bool)
+        arrays["roots"] = np.linalg.cholesky(mixture.covariances)[:, lower].astype(np.float32)
+    else:
+        arrays["covariances"] = mixture.covariances
+    return {prefix + name: array for name, array in arrays.items()}
 
 
 def unpack_mixture(arrays: Arrays, dims: int, prefix: str = "", *, bins: int = 1) -> Mixture:
     k = len(arrays[prefix + "means"])
     if not 0 < k <= bins * MAX_COMPONENTS:
         raise AgnzError(f"it has {k // bins} components; the limit is {MAX_COMPONENTS}")
-    shapes = {"log_weights": (k,), "means": (k, dims), "covariances": (k, dims, dims)}
-    mixture = Mixture(*(finite_array(arrays[prefix + name], name, *shape) for name, shape in shapes.items()))
+    log_weights = finite_array(arrays[prefix + "log_weights"], "weights", k)
+    means = finite_array(arrays[prefix + "means"], "means", k, dims)
+    if prefix + "roots" in arrays:
+        lower, roots = np.tri(dims, dtype=bool), np.zeros((k, dims, dims))
+        roots[:, lower] = finite_array(arrays[prefix + "roots"], "covariances", k, int(lower.sum()))
+        check(np.diagonal(roots, axis1=1, axis2=2).min() > 0, "its covariances are")
+        return Mixture(log_weights, means, roots @ roots.swapaxes(1, 2))
+    mixture = Mixture(log_weights, means, finite_array(arrays[prefix + "covariances"], "covariances", k, dims, dims))
     is_symmetric = np.allclose(mixture.covariances, mixture.covariances.swapaxes(1, 2))
     check(is_symmetric and mixture.is_positive_definite(), "its covariances are")
     return mixture
@@ -62,7 +75,7 @@ def digest_of(mixtures: Sequence[Mixture], arrays: Sequence[Floats | Ints], sett
     return digest.hexdigest()[:16]
 
 
-FORMAT, FORMAT_VERSION = "agnz-model", 1
+FORMAT, FORMAT_VERSION = "agnz-model", 2
 MAX_BYTES = 1 << 30
 
 
