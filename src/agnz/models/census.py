@@ -68,6 +68,19 @@ class Census:
         numbers = np.exp(terms + (counts.log_at(centres)[0] - _log_sum(terms))[:, None])
         return Cells(dim, edges, own, numbers * (edges[1] - edges[0]))
 
+    def growth_from(self, before: Census) -> list[Floats]:
+        """For each group, the mixture's own counts over those `before` it was reweighted."""
+        growths = []
+        for group, counts in enumerate(self.counts):
+            dim, magnitudes = (
+                self.coordinates.dim(counts.band),
+                np.clip(counts.magnitudes, *counts.sample_span),
+            )
+            growths.append(
+                np.exp(self.log_fitted(group, dim, magnitudes) - before.log_fitted(group, dim, magnitudes))
+            )
+        return growths
+
     @cached_property
     def sky_mixture(self) -> Mixture:
         """Each component with the number, mean magnitude and spread that it has in a typical sample."""
@@ -78,7 +91,9 @@ class Census:
             dim, own, numbers = cells.dim, cells.components, cells.numbers + 1e-200
             weights[own] = numbers.sum(axis=0)
             mean = cells.centres @ numbers / weights[own]
-            variance = cells.centres**2 @ numbers / weights[own] - mean**2 + np.diff(cells.edges[:2]) ** 2 / 12
+            variance = (
+                cells.centres**2 @ numbers / weights[own] - mean**2 + np.diff(cells.edges[:2]) ** 2 / 12
+            )
             slopes = covariances[own, dim] / covariances[own, dim, dim, None]
             means[own] += slopes * (mean - means[own, dim])[:, None]
             change = variance - covariances[own, dim, dim]

@@ -46,6 +46,9 @@ class Coordinates:
     def from_z(self, z: Floats) -> Floats:
         return np.log(z + self.z_offset)
 
+    def from_ab(self, band: str, magnitude: Floats) -> Floats:
+        return magnitude_of_flux(flux_of_magnitude(magnitude)[0], self.softenings[self.dim(band) - 1])
+
     def to_z(self, coordinate: Floats) -> Floats:
         return np.exp(np.minimum(coordinate, 50.0)) - self.z_offset
 
@@ -142,7 +145,9 @@ class Coverage:
         is_detected = np.isfinite(rows.values) & ~rows.rows.is_limit
         margin = 2 * np.sqrt(variances(rows))
         is_beyond = (is_detected & (rows.values + margin < self.low)) | (rows.values - margin > self.high)
-        is_adrift = rows.rows.is_limit[:, self.is_anchor].any(axis=1) & ~is_detected[:, self.is_anchor].any(axis=1)
+        is_adrift = rows.rows.is_limit[:, self.is_anchor].any(axis=1) & ~is_detected[:, self.is_anchor].any(
+            axis=1
+        )
         raised = {
             Quality.EXTRAPOLATED: is_beyond.any(axis=1) | is_adrift,
             Quality.POOR_FIT: misfit(rows, chi2) > self.worst_misfit,

@@ -25,7 +25,9 @@ _LARGEST_SCATTER, _NARROWEST = 0.09, 0.1
 _SHARED_OFFSET, _UNTESTED_SCATTER = 0.1, 0.03
 
 
-def extended(mixture: Mixture, coordinates: Coordinates, new: Sequence[Band]) -> tuple[Mixture, Coordinates, Floats]:
+def extended(
+    mixture: Mixture, coordinates: Coordinates, new: Sequence[Band]
+) -> tuple[Mixture, Coordinates, Floats]:
     """The mixture and coordinates with `new` bands last, and those bands' (new, old dims) weights."""
     if taken := [band.name for band in new if band.name in coordinates.names]:
         raise AgnzError(f"the model already has a band {taken[0]}; give the filter another name")
@@ -70,7 +72,9 @@ def _check(band: Band, window: Floats, scatter: float, known: Sequence[Band]) ->
     covered = [each.wavelength or 0.0 for each in known]
     wavelength, width = band.wavelength or 0.0, np.diff(_LOG_WAVELENGTHS[:2])[0] / max(window @ window, 1e-9)
     if not 0.9 * min(covered) < wavelength < 1.1 * max(covered):
-        problem = f"lies at {wavelength:,.0f} A, beyond the model's {min(covered):,.0f} to {max(covered):,.0f} A"
+        problem = (
+            f"lies at {wavelength:,.0f} A, beyond the model's {min(covered):,.0f} to {max(covered):,.0f} A"
+        )
     elif width < _NARROWEST:
         problem = f"is too narrow: its width is {width:.1%} of its wavelength, and {_NARROWEST:.0%} is needed"
     elif scatter > _LARGEST_SCATTER:

@@ -69,7 +69,9 @@ def _shape_evidence(populations: Sequence[Population], extended: Floats, magnitu
     bright, faint = np.transpose([each.resolved for each in populations])
     faintness = np.clip((np.nan_to_num(magnitude, nan=_FAINT) - _BRIGHT) / (_FAINT - _BRIGHT), 0, 1)
     resolved = bright + (faint - bright) * faintness[:, None] ** 2
-    return np.log(np.where(extended[:, None] > 0.5, resolved, np.where(extended[:, None] <= 0.5, 1 - resolved, 1)))
+    return np.log(
+        np.where(extended[:, None] > 0.5, resolved, np.where(extended[:, None] <= 0.5, 1 - resolved, 1))
+    )
 
 
 def _motion_evidence(motion: float, names: Sequence[str], context: Mapping[str, Floats]) -> Floats:

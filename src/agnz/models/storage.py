@@ -60,7 +60,9 @@ def unpack_mixture(arrays: Arrays, dims: int, prefix: str = "", *, bins: int = 1
         roots[:, lower] = finite_array(arrays[prefix + "roots"], "covariances", k, int(lower.sum()))
         check(np.diagonal(roots, axis1=1, axis2=2).min() > 0, "its covariances are")
         return Mixture(log_weights, means, roots @ roots.swapaxes(1, 2))
-    mixture = Mixture(log_weights, means, finite_array(arrays[prefix + "covariances"], "covariances", k, dims, dims))
+    mixture = Mixture(
+        log_weights, means, finite_array(arrays[prefix + "covariances"], "covariances", k, dims, dims)
+    )
     is_symmetric = np.allclose(mixture.covariances, mixture.covariances.swapaxes(1, 2))
     check(is_symmetric and mixture.is_positive_definite(), "its covariances are")
     return mixture

@@ -1,23 +1,27 @@
 """Class probabilities and p(z) from one Gaussian mixture over redshift and photometry."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agnz.core.arrays import Bools, Floats, Ints
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations, condition
-from agnz.mixture.tilt import tilt
 from agnz.models.base import Draws, Inference, Model, class_name
+from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
-from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage
+from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, variances
+from agnz.models.draws import draw_counted, draw_given
+from agnz.models.extension import extended
+from agnz.models.populations import Population, add_evidence
 from agnz.models.priors import Counts, RedshiftPrior, read_redshift_prior, wanted_fractions
+from agnz.models.reweighting import supported_range, under_redshift_prior
 from agnz.models.storage import (
     MAX_BANDS,
     MAX_CLASSES,
@@ -27,6 +31,7 @@ from agnz.models.storage import (
     digest_of,
     finite_array,
     pack_mixture,
+    read_archive,
     rising_array,
     unpack_mixture,
     write_archive,
@@ -34,58 +39,55 @@ from agnz.models.storage import (
 from agnz.photometry import Band, Photometry, Request
 from agnz.redshift import MixturePDF
 
-_COUNT_CELLS = 200
-
-
-def draw_sources(model: TrainedModel, n: int, rng: np.random.Generator) -> Draws:
-    classes = rng.choice(len(model.classes), n, p=model.class_fractions)
-    points, z = np.empty((n, model.mixture.dims)), np.full(n, np.nan)
-    for k, has_redshift in enumerate(model.has_redshift):
-        rows = np.flatnonzero(classes == k)
-        while len(rows):
-            points[rows] = _draw_class(model, k, len(rows), rng)
-            if not has_redshift or model.z_range is None:
-                break
-            z[rows] = model.coordinates.to_z(points[rows, REDSHIFT])
-            rows = rows[(z[rows] <= model.z_range[0]) | (z[rows] >= model.z_range[1])]
-    return Draws(model.coordinates.photometry_at(points), z, classes)
-
-
-def _draw_class(model: TrainedModel, k: int, n: int, rng: np.random.Generator) -> Floats:
-    mixture = model.mixture[model.labels == k]
-    if model.counts is None:
-        return mixture.sample(n, rng)[0]
-    # A magnitude from the counts, then a component and the other dimensions given that magnitude.
-    dim = model.coordinates.dim(model.counts.band)
-    edges = np.linspace(model.counts.magnitudes[0], model.counts.magnitudes[-1], _COUNT_CELLS + 1)
-    centres = (edges[1:] + edges[:-1])[:, None] / 2
-    shares = condition(mixture.marginal([dim]), Observations(centres, 0 * centres)).weights
-    joint = shares * np.exp(model.counts.log_at(centres[:, 0])[k])[:, None]
-    picks: Ints = rng.choice(joint.size, n, p=joint.ravel() / joint.sum())
-    cells, components = np.divmod(picks, len(mixture))
-    points = mixture.sample_from(components, rng)
-    slopes = mixture.covariances[:, dim] / mixture.covariances[:, dim, dim, None]
-    return (
-        points + slopes[components] * (rng.uniform(edges[cells], edges[cells + 1]) - points[:, dim])[:, None]
-    )
-
-
 KIND = "mixture"
+BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
+OWN_PRIOR = "training"
+_TAIL_FLAG = 0.1
+# Some catalogues give a star's velocity as a redshift.
+STELLAR_REDSHIFT = 0.002
+# A magnitude with a larger variance is too rough to look up in the counts, if the row has a better one.
+_ROUGH = 0.1
 _RANGES = ("low", "high", "is_sufficient", "is_anchor")
-_TAIL_FLAG, _TAIL_EXTRAPOLATED = 0.1, 0.5
-_MAGNITUDES = np.linspace(0.0, 40.0, 801)
+
+
+class _Marginal(NamedTuple):
+    """A model over the bands that one catalogue has, which are `dims` of the whole."""
+
+    dims: list[int]
+    coordinates: Coordinates
+    coverage: Coverage
+    conditioner: Conditioner
+
+
+class _Kinds(NamedTuple):
+    """The distinct pairs of class and population: that of each component, then facts of each pair."""
+
+    of_component: Ints
+    label: Ints
+    populations: list[Population]
+    group: Ints  # in the census
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TrainedModel(Model):
     """Component k belongs to class `labels[k]`, and its weight includes that class's prior.
 
-    Attributes:
-        has_redshift: (classes,). p(z) assumes that the source is of one of the classes that have one.
-        is_tail: (K,) components that extend the training rows by a relation, and are not fitted.
-        counts: where given, they replace the training set's mix of classes at each magnitude.
-        redshift_priors: by name, for `with_priors`.
-        provenance: JSON-able facts: data credit, seed, training rows and held-out figures.
+    Attributes
+    ----------
+    has_redshift
+        (classes,). p(z) assumes that the source is of one of the classes that have one.
+    member, population
+        (K,) the separate fit that each component comes from, and its place in `populations`.
+    counts
+        Where given, they replace the training set's mix of classes at each magnitude.
+    redshift_priors
+        By name, for `with_priors`.
+    redshift_only
+        Bands that no labelled row had. They inform p(z), and not the classes.
+    remembered
+        How the training files were read.
+    provenance
+        JSON-able facts: data credit, seed, training rows and held-out figures.
     """
 
     name: str
@@ -96,42 +98,51 @@ class TrainedModel(Model):
     mixture: Mixture
     labels: Ints
     has_redshift: Bools
-    is_tail: Bools
     coverage: Coverage
+    is_tail: Any = None
+    member: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    population: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    populations: tuple[Population, ...] = (Population(),)
     aperture: str = "psf"
     point_sources: bool = False
     counts: Counts | None = None
     redshift_priors: Mapping[str, RedshiftPrior] = field(default_factory=dict)
+    redshift_only: tuple[str, ...] = ()
+    remembered: tuple[Mapping[str, Any], ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in ("member", "population"):
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(len(self.labels), np.int64))
         request = Request(self.coordinates.bands, self.aperture, point_sources=self.point_sources)
         object.__setattr__(self, "request", request)
         if self.has_redshift.sum() == 1 and (len(self.classes) > 1 or self.classes == ("qso",)):
             object.__setattr__(self, "redshift_class", self.classes[self.has_redshift.argmax()])
 
-    @property
-    def class_fractions(self) -> Floats:
-        """The prior share of each class."""
-        totals = np.bincount(self.labels, self.mixture.weights) if self.counts is None else self.counts.totals
-        return np.asarray(totals / totals.sum())
-
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "parameters": self._digest}
 
-    def infer(self, photometry: Photometry) -> Inference:
-        rows = self.coordinates.observe(photometry)
-        answered = self.coverage.has_data(rows)
-        conditioner = self._conditioner
-        factors = self._count_correction(rows)[:, conditioner.class_of]
-        log_odds, chi2, pdf = conditioner(rows, factors, answered)
-        shares = _softmax(log_odds)
-        probabilities = shares @ np.eye(len(self.classes))[conditioner.class_of]
-        tail = shares[:, len(self.classes) :].sum(axis=1)
+    def save(self, path: PathLike, *, overwrite: bool = False, compact: bool = False) -> None:
+        """Write the one file that `agnz.load` and `--model` read. `compact` rounds it to single precision."""
+        write_archive(path, KIND, *_pack(self, compact), overwrite=overwrite)
 
-        flags = self.coverage.flags(rows, chi2)
-        flags[tail > _TAIL_FLAG] |= Quality.HIGH_Z_TAIL
-        flags[tail > _TAIL_EXTRAPOLATED] |= Quality.EXTRAPOLATED
+    # Answers
+
+    def infer(self, photometry: Photometry) -> Inference:
+        marginal = self._marginal(photometry.bands)
+        rows = marginal.coordinates.observe(photometry)
+        answered = marginal.coverage.has_data(rows)
+        log_priors = self._log_priors(marginal, rows, photometry)
+        log_odds, chi2, pdf = marginal.conditioner(rows, log_priors, answered)
+        flags = marginal.coverage.flags(rows, chi2)
+        if (labelled := self._labelled_bands(marginal, rows)) is not rows:
+            log_odds = marginal.conditioner(labelled, log_priors, answered).log_odds
+        shares = _softmax(log_odds)
+        probabilities = self._by_class(shares)
+
+        if tails := [place for place, kind in enumerate(self._kinds.populations) if kind.is_tail]:
+            flags[shares[:, tails].sum(axis=1) > _TAIL_FLAG] |= Quality.HIGH_Z_TAIL
         flags[~answered] = Quality.NO_DATA
         if pdf is not None and (is_lost := answered & ~pdf.is_valid).any():
             flags[is_lost] |= Quality.OUT_OF_RANGE
@@ -139,12 +150,136 @@ class TrainedModel(Model):
         probabilities[~answered] = np.nan
         return Inference(probabilities, pdf, answered * np.isfinite(rows.values).sum(axis=1), flags)
 
+    def log_density(self, photometry: Photometry) -> Floats:
+        marginal = self._marginal(photometry.bands)
+        rows = marginal.coordinates.observe(photometry)
+        return condition(marginal.conditioner.mixture.normalised(), rows, components=False).log_density
+
+    def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
+        marginal, kinds = self._marginal(photometry.bands), self._kinds
+        is_distant = self.has_redshift[kinds.label] | [kind.has_redshift for kind in kinds.populations]
+        is_local = (z < STELLAR_REDSHIFT) & ~is_distant.all() | ~is_distant.any()
+        rows = marginal.coordinates.observe(photometry, np.where(is_local, np.nan, z))
+        log_odds, labelled = (
+            self._log_priors(marginal, rows, photometry),
+            self._labelled_bands(marginal, rows),
+        )
+        for kind in range(len(is_distant)):
+            own = marginal.conditioner.mixture[kinds.of_component == kind]
+            log_odds[:, kind] += condition(own, labelled, components=False).log_density
+        probabilities = self._by_class(_softmax(np.where(is_local[:, None] == is_distant, -np.inf, log_odds)))
+        return np.where(marginal.coverage.has_data(rows)[:, None], probabilities, np.nan)
+
+    def observe(self, photometry: Photometry, z: Floats | None = None) -> tuple[list[int], Observations]:
+        """The mixture's dimensions that the photometry has, the redshift first, and the rows in them."""
+        marginal = self._marginal(photometry.bands)
+        return marginal.dims, marginal.coordinates.observe(photometry, z)
+
+    def log_factors(self, photometry: Photometry) -> Floats:
+        """(n, K): ln of what the counts, and each row's shape, motion and place, multiply the weights by."""
+        marginal = self._marginal(photometry.bands)
+        rows = marginal.coordinates.observe(photometry)
+        return self._log_priors(marginal, rows, photometry)[:, self._kinds.of_component]
+
+    def _log_priors(self, marginal: _Marginal, rows: Observations, photometry: Photometry) -> Floats:
+        """(n, kinds). A row's brightness is that of its well-measured band nearest to SDSS i."""
+        kinds, census = self._kinds, self._census
+        log_priors, magnitude = np.zeros((len(rows), len(kinds.label))), np.full(len(rows), np.nan)
+        left, noise = np.arange(len(rows)), variances(rows)
+        for roughest in (_ROUGH, np.inf):
+            for dim in marginal.coordinates.by_nearness_to_i:
+                if not len(left):
+                    break
+                is_good = (noise[left, dim] < roughest) & ~rows.rows.is_limit[left, dim]
+                is_taken = np.isfinite(rows.values[left, dim]) & (is_good | (roughest == np.inf))
+                taken, left = left[is_taken], left[~is_taken]
+                magnitude[taken] = rows.values[taken, dim]
+                if census and len(taken):
+                    log_priors[taken] = census.log_ratios(marginal.dims[dim], magnitude[taken])[
+                        :, kinds.group
+                    ]
+        add_evidence(log_priors, kinds.populations, photometry.context, magnitude)
+        return log_priors
+
+    def _labelled_bands(self, marginal: _Marginal, rows: Observations) -> Observations:
+        is_hidden = [False, *(name in self.redshift_only for name in marginal.coordinates.names)]
+        return replace(rows, values=np.where(is_hidden, np.nan, rows.values)) if any(is_hidden) else rows
+
+    def _by_class(self, shares: Floats) -> Floats:
+        return np.add.reduceat(shares, np.searchsorted(self._kinds.label, range(len(self.classes))), axis=1)
+
+    def _marginal(self, bands: tuple[str, ...]) -> _Marginal:
+        if bands not in self._marginals:
+            names, kinds = [name for name in self.coordinates.names if name in bands], self._kinds
+            dims = [REDSHIFT, *map(self.coordinates.dim, names)]
+            conditioner = Conditioner(
+                mixture=self.mixture.marginal(dims),
+                population=kinds.of_component,
+                class_of=kinds.label,
+                in_pdf=self.has_redshift[kinds.label],
+                classes=self.classes,
+                z_range=self.z_range,
+                z_offset=self.coordinates.z_offset,
+            )
+            self._marginals[bands] = _Marginal(
+                dims, self.coordinates.only(names), self.coverage.only(dims), conditioner
+            )
+        return self._marginals[bands]
+
+    @cached_property
+    def _marginals(self) -> dict[tuple[str, ...], _Marginal]:
+        return {}
+
+    @cached_property
+    def _kinds(self) -> _Kinds:
+        keys, of_component = np.unique(
+            self.labels * len(self.populations) + self.population, return_inverse=True
+        )
+        label, place = np.divmod(keys, len(self.populations))
+        populations = [self.populations[each] for each in place]
+        is_apart = np.array([each.counts is not None for each in populations])
+        group = np.unique(np.where(is_apart, len(self.classes) + keys, label), return_inverse=True)[1]
+        return _Kinds(of_component, label, populations, group)
+
+    @cached_property
+    def _census(self) -> Census | None:
+        if self.counts is None:
+            return None
+        kinds = self._kinds
+        firsts = np.unique(kinds.group, return_index=True)[1]
+        counts = [kinds.populations[kind].counts or self.counts[kinds.label[kind]] for kind in firsts]
+        return Census(self.mixture, self.coordinates, kinds.group[kinds.of_component], counts)
+
+    @cached_property
+    def _digest(self) -> str:
+        header, arrays = _pack(self, compact=False)
+        for name in ("description", "provenance", "remembered"):
+            del header[name]
+        return digest_of([], list(arrays.values()), header)
+
+    # Priors
+
+    @property
+    def class_fractions(self) -> Floats:
+        """The prior share of each class."""
+        if self._census is None:
+            totals = np.bincount(self.labels, self.mixture.weights)
+        else:
+            labels = self._kinds.label[np.unique(self._kinds.group, return_index=True)[1]]
+            totals = np.bincount(labels, [counts.totals[0] for counts in self._census.counts])
+        return np.asarray(totals / totals.sum())
+
     def redshift_prior(self, edges: Floats) -> Floats:
         if self.z_range is None:
             return super().redshift_prior(edges)
-        mixture = self.mixture[self.has_redshift[self.labels]]
-        pdf = self._pdf(
-            mixture.weights[None], mixture.means[:, REDSHIFT], mixture.covariances[:, REDSHIFT, REDSHIFT]
+        own = self._sky_mixture.marginal([REDSHIFT])[self.has_redshift[self.labels]].normalised()
+        pdf = MixturePDF.from_dense(
+            own.weights[None],
+            own.means[:, 0],
+            own.covariances[:, 0, 0],
+            z_min=self.z_range[0],
+            z_max=self.z_range[1],
+            log_offset=self.coordinates.z_offset,
         )
         return np.asarray(pdf.bin_probabilities(edges)[0])
 
@@ -154,199 +289,215 @@ class TrainedModel(Model):
         `class_fractions` is "equal" or {class: share}; classes left out share the rest. `redshift_prior` is
         "training", a name in `redshift_priors`, or a table or file with the columns z and density.
         """
-        return with_priors(self, class_fractions, redshift_prior)
+        model, fractions = self, None
+        if class_fractions is not None:
+            fractions = wanted_fractions(class_fractions, self.classes, self.class_fractions)
+        if (prior := self._find_prior(redshift_prior)) is not None:
+            model = model._with_redshift_prior(prior, fractions)
+        if fractions is None:
+            return model
+        # A sample's own share of stars already reflects where on the sky it lies.
+        if isinstance(class_fractions, str) or "star" in {str(name).lower() for name in class_fractions}:
+            unplaced = tuple(replace(each, absolute_magnitude=None) for each in model.populations)
+            model = replace(model, populations=unplaced)
+        return model._with_fractions(fractions)
 
-    def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
-        model = self.with_priors(class_fractions=options.pop("class_fractions", None))
-        if options:
-            raise AgnzError(f"the model {self.name} has no option {', '.join(options)} for simulating")
-        return draw_sources(model, n, rng)
+    def without_counts(self) -> TrainedModel:
+        """Nearly the same model, with the sky's counts folded into the components."""
+        populations = tuple(replace(each, counts=None) for each in self.populations)
+        return replace(self, mixture=self._sky_mixture.normalised(), counts=None, populations=populations)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the one file that `agnz.load` and `--model` read."""
-        write_archive(path, KIND, *_pack_trained(self), overwrite=overwrite)
+    @property
+    def _sky_mixture(self) -> Mixture:
+        return self._census.sky_mixture if self._census else self.mixture
 
-    @cached_property
-    def _digest(self) -> str:
-        counts = () if self.counts is None else (self.counts.magnitudes, self.counts.density)
-        settings = self.classes, self.z_range, self.coordinates, self.aperture
-        return digest_of([self.mixture], [self.labels, *counts], settings)
+    def _find_prior(self, given: Any) -> RedshiftPrior | None:
+        if given is None or isinstance(given, RedshiftPrior):
+            return given
+        if self.z_range is None:
+            raise AgnzError(f"the model {self.name} has no redshifts, so it takes no redshift prior")
+        named = {OWN_PRIOR: None, **self.redshift_priors}
+        if isinstance(given, str) and given.lower() in named:
+            return named[given.lower()]
+        if isinstance(given, str) and not Path(given).exists():
+            raise AgnzError(f"the redshift prior {given} is neither a file nor one of {', '.join(named)}")
+        return read_redshift_prior(given)
 
-    @cached_property
-    def _conditioner(self) -> Conditioner:
-        """The populations are the classes, then their tails."""
-        keys, population = np.unique(self.labels + len(self.classes) * self.is_tail, return_inverse=True)
-        class_of = keys % len(self.classes)
-        return Conditioner(
-            mixture=self.mixture,
-            population=population,
-            class_of=class_of,
-            in_pdf=self.has_redshift[class_of],
-            classes=self.classes,
-            z_range=self.z_range,
-            z_offset=self.coordinates.z_offset,
-        )
+    def _with_fractions(self, fractions: Floats) -> TrainedModel:
+        # A class stays in the mixture, however faintly, so that p(z) given that class is still defined.
+        gain = np.maximum(fractions, 1e-100) / self.class_fractions
+        if self._census is None:
+            return replace(self, mixture=self.mixture.reweighted(np.log(gain)[self.labels]))
+        labels = self._kinds.label[np.unique(self._kinds.group, return_index=True)[1]]
+        return self._with_counts_times(list(gain[labels]))
 
-    def _pdf(self, weights: Floats, means: Floats, variances: Floats) -> MixturePDF:
-        assert self.z_range is not None
-        return MixturePDF.from_dense(
-            weights,
-            means,
-            variances,
-            z_min=self.z_range[0],
-            z_max=self.z_range[1],
-            log_offset=self.coordinates.z_offset,
-            labels=self.labels[self.has_redshift[self.labels]],
-            class_names=self.classes,
-        )
-
-    @cached_property
-    def _log_count_ratios(self) -> Floats:
-        """(classes, magnitudes): ln of the sky's counts over the mixture's own."""
+    def _with_counts_times(self, factors: Sequence[Floats | float]) -> TrainedModel:
+        """`factors` has an entry for each group of the census."""
         assert self.counts is not None
-        marginal = self.mixture.marginal([self.coordinates.dim(self.counts.band)])
-        grid = Observations(_MAGNITUDES[:, None], np.zeros((len(_MAGNITUDES), 1)))
-        own = [
-            condition(marginal[self.labels == k], grid, components=False).log_density
-            for k in range(len(self.classes))
-        ]
-        return self.counts.log_at(_MAGNITUDES) - own
+        density, populations, kinds = self.counts.density.copy(), list(self.populations), self._kinds
+        for factor, kind in zip(factors, np.unique(kinds.group, return_index=True)[1], strict=True):
+            if own := (population := kinds.populations[kind]).counts:
+                populations[populations.index(population)] = replace(population, counts=own.scaled(factor))
+            else:
+                density[kinds.label[kind]] *= factor
+        return replace(self, counts=replace(self.counts, density=density), populations=tuple(populations))
 
-    def _count_correction(self, rows: Observations) -> Floats:
-        """(n, classes): ln of the factor that turns the training mix into the sky's."""
-        if self.counts is None:
-            return np.zeros((len(rows), len(self.classes)))
-        dim = self.coordinates.dim(self.counts.band)
-        magnitudes = np.where(rows.rows.is_limit[:, dim], np.nan, rows.values[:, dim])
-        correction = np.transpose(
-            [np.interp(magnitudes, _MAGNITUDES, ratios) for ratios in self._log_count_ratios]
+    def _with_redshift_prior(self, prior: RedshiftPrior, fractions: Floats | None) -> TrainedModel:
+        assert self.z_range is not None
+        z_range, before = supported_range(prior, self.z_range), self._census
+        mixture, source = under_redshift_prior(
+            self.mixture,
+            self.coordinates,
+            prior,
+            z_range=z_range,
+            is_moved=self.has_redshift[self.labels],
+            labels=self.labels,
+            kinds=self._kinds.of_component,
+            census=before,
+            fractions=fractions,
         )
-        if (lacking := np.isnan(magnitudes)).any():
-            # Each component then has its own idea of the magnitude, which is trusted within the table only.
-            for k, ratios in enumerate(self._log_count_ratios):
-                found = condition(self.mixture[self.labels == k], rows[lacking], targets=[dim])
-                guessed = np.clip(found.mean[0], *self.counts.magnitudes[[0, -1]])
-                factors = np.exp(np.minimum(ratios, 300.0))[
-                    np.rint(guessed / _MAGNITUDES[1]).astype(np.intp).clip(0, 800)
-                ]
-                correction[lacking, k] = np.log((found.weights * factors).sum(axis=1) + 1e-300)
-        return correction
+        model = replace(self.with_components(mixture, source), z_range=z_range)
+        if before and model._census:
+            model = model._with_counts_times(model._census.growth_from(before))
+        # The share of the sources that have a redshift stays as it was.
+        old, new, moved = self.class_fractions, model.class_fractions, self.has_redshift
+        return model._with_fractions(np.where(moved, new * old[moved].sum() / new[moved].sum(), old))
+
+    # Other models
+
+    def with_components(self, mixture: Mixture, source: Ints | None = None) -> TrainedModel:
+        """A copy in which component j takes its class, member and population from the old `source[j]`."""
+        own = slice(None) if source is None else source
+        return replace(
+            self,
+            mixture=mixture,
+            labels=self.labels[own],
+            member=self.member[own],
+            population=self.population[own],
+        )
+
+    def members(self) -> list[Model]:
+        """Those without every population borrow what they lack from the whole."""
+        kinds, found = self._kinds.of_component, []
+        totals = np.bincount(kinds, self.mixture.weights)
+        for member in np.unique(self.member):
+            own = np.flatnonzero((self.member == member) | ~np.isin(kinds, kinds[self.member == member]))
+            gains = np.log(totals / np.bincount(kinds[own], self.mixture.weights[own]))
+            found.append(self.with_components(self.mixture[own].reweighted(gains[kinds[own]]), own))
+        return [*found]
+
+    def with_filters(self, bands: Sequence[Band]) -> TrainedModel:
+        if not bands:
+            return self
+        mixture, coordinates, weights = extended(self.mixture, self.coordinates, bands)
+        nearest = [*range(self.mixture.dims), *weights.argmax(axis=1)]
+        is_anchor = np.r_[self.coverage.is_anchor, np.zeros(len(bands), bool)]
+        coverage = replace(self.coverage.only(nearest), is_anchor=is_anchor)
+        return replace(self, mixture=mixture, coordinates=coordinates, coverage=coverage)
+
+    # Simulation
+
+    def draw(
+        self,
+        n: int,
+        rng: np.random.Generator,
+        *,
+        class_fractions: Any = None,
+        of_class: str | None = None,
+        z: float | Floats | None = None,
+        magnitude: float | Floats | None = None,
+        band: str | None = None,
+    ) -> Draws:
+        model = self.with_priors(class_fractions=class_fractions)
+        given = self._given(n, z, magnitude, band)
+        is_allowed = np.ones(len(self.classes), bool) if z is None else self.has_redshift
+        if of_class is not None:
+            is_allowed = is_allowed & np.equal(self.classes, of_class.lower())
+        if not is_allowed.any():
+            choices = ", ".join(np.array(self.classes)[self.has_redshift | (z is None)])
+            raise AgnzError(
+                f"the model {self.name} cannot draw that class here; it can draw {choices or 'none'}"
+            )
+        if z is not None and magnitude is None and model.counts is not None:
+            model = model.without_counts()
+
+        points, classes, rows = np.empty((n, self.mixture.dims)), np.empty(n, np.int64), np.arange(n)
+        if not given:
+            shares = model.class_fractions * is_allowed
+            classes[:] = rng.choice(len(shares), n, p=shares / shares.sum())
+        low, high = self.coordinates.from_z(np.array(self.z_range or (0.0, np.inf)))
+        for _ in range(1000):
+            if given:
+                values = {dim: column[rows] for dim, column in given.items()}
+                points[rows], classes[rows] = model._draw_given(is_allowed, values, rng)
+            else:
+                for label in np.unique(classes[rows]):
+                    own = rows[classes[rows] == label]
+                    points[own] = model._draw_class(label, len(own), rng)
+            is_outside = (points[rows, REDSHIFT] <= low) | (points[rows, REDSHIFT] >= high)
+            if z is not None or not len(rows := rows[is_outside & self.has_redshift[classes[rows]]]):
+                redshifts = np.where(
+                    self.has_redshift[classes], self.coordinates.to_z(points[:, REDSHIFT]), np.nan
+                )
+                return Draws(self.coordinates.photometry_at(points), redshifts, classes)
+        raise AgnzError(f"the model {self.name} has no such sources within its range of redshift")
+
+    def _given(
+        self, n: int, z: float | Floats | None, magnitude: float | Floats | None, band: str | None
+    ) -> dict[int, Floats]:
+        """The values that a draw fixes, by dimension."""
+        given = {}
+        if z is not None:
+            low, high = self.z_range or (np.nan, np.nan)
+            if not np.all((np.asarray(z) >= low) & (np.asarray(z) <= high)):
+                raise AgnzError(f"the model {self.name} can draw redshifts from {low:g} to {high:g} only")
+            given[REDSHIFT] = self.coordinates.from_z(np.broadcast_to(z, n))
+        if magnitude is not None:
+            if band not in self.coordinates.names:
+                raise AgnzError(
+                    f"a magnitude needs {option('band')}, one of {', '.join(self.coordinates.names)}"
+                )
+            given[self.coordinates.dim(band)] = self.coordinates.from_ab(band, np.broadcast_to(magnitude, n))
+        return given
+
+    def _draw_class(self, label: int, n: int, rng: np.random.Generator) -> Floats:
+        if self._census:
+            return draw_counted(self._census, self.labels == label, n, rng)
+        return self.mixture[self.labels == label].sample(n, rng)[0]
+
+    def _draw_given(
+        self, is_allowed: Bools, given: dict[int, Floats], rng: np.random.Generator
+    ) -> tuple[Floats, Ints]:
+        own, dims, values = is_allowed[self.labels], list(given), np.transpose(list(given.values()))
+        group, factors = np.zeros(own.sum(), np.intp), np.zeros((len(values), 1))
+        if self._census:
+            present, group = np.unique(self._census.group[own], return_inverse=True)
+            factors = self._census.log_ratios(dims[-1], values[:, -1])[:, present]
+        points, components = draw_given(self.mixture[own], dims, values, factors, group, rng)
+        return points, self.labels[own][components]
 
 
 def _softmax(log_odds: Floats) -> Floats:
     odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return np.asarray(odds)
 
 
-OWN_PRIOR = "training"
-_Z_POINTS = 600
-# A redshift is never made more than this many times likelier: that would rest on a Gaussian's far wing.
-_LARGEST_GAIN = 1e3
+@cache
+def load_builtin(name: str) -> TrainedModel:
+    return read_archive(BUILT_IN_FOLDER / f"{name}.agnz", unpack)
 
 
-def with_priors(model: TrainedModel, class_fractions: Any, redshift_prior: Any) -> TrainedModel:
-    fractions = None
-    if class_fractions is not None:
-        fractions = wanted_fractions(class_fractions, model.classes, model.class_fractions)
-    if (prior := _find_prior(model, redshift_prior)) is not None:
-        model = _with_redshift_prior(model, prior, fractions)
-    return model if fractions is None else _with_fractions(model, fractions)
+# The model file
 
 
-def _find_prior(model: TrainedModel, given: Any) -> RedshiftPrior | None:
-    if given is None or isinstance(given, RedshiftPrior):
-        return given
-    if model.z_range is None:
-        raise AgnzError(f"the model {model.name} has no redshifts, so it takes no redshift prior")
-    named = {OWN_PRIOR: None, **model.redshift_priors}
-    if isinstance(given, str) and given.lower() in named:
-        return named[given.lower()]
-    if isinstance(given, str) and not Path(given).exists():
-        raise AgnzError(f"the redshift prior {given} is neither a file nor one of {', '.join(named)}")
-    return read_redshift_prior(given)
-
-
-def _with_fractions(model: TrainedModel, fractions: Floats) -> TrainedModel:
-    # A class stays in the mixture, however faintly, so that p(z) given that class is still defined.
-    gain = np.maximum(fractions, 1e-100) / model.class_fractions
-    if model.counts is not None:
-        return replace(model, counts=replace(model.counts, density=model.counts.density * gain[:, None]))
-    return replace(model, mixture=model.mixture.reweighted(np.log(gain)[model.labels]))
-
-
-def _with_redshift_prior(model: TrainedModel, prior: RedshiftPrior, fractions: Floats | None) -> TrainedModel:
-    assert model.z_range is not None
-    support = np.flatnonzero(prior.density.any(axis=0))
-    low, high = prior.z[max(support[0] - 1, 0)], prior.z[min(support[-1] + 1, len(prior.z) - 1)]
-    z_range = max(float(low), model.z_range[0]), min(float(high), model.z_range[1])
-    if z_range[0] >= z_range[1]:
-        raise AgnzError(
-            f"the redshift prior is zero over the model's range, {model.z_range[0]} to {model.z_range[1]}"
-        )
-
-    moving = np.flatnonzero(model.has_redshift[model.labels])
-    first, last = model.coordinates.from_z(np.array(z_range))
-    grid = np.linspace(first, last, _Z_POINTS)
-    z = np.clip(model.coordinates.to_z(grid), *z_range)
-    target = np.array([prior.at(z, magnitude) for magnitude in prior.magnitudes]) * np.exp(grid)
-    dims = [REDSHIFT] + ([] if prior.band is None else [model.coordinates.dim(prior.band)])
-    mixture = model.mixture[moving]
-    if fractions is not None and prior.band is None:
-        gains = _class_gains(mixture, model.labels[moving], fractions, grid, target[0])
-        mixture = mixture.reweighted(np.log(gains)[model.labels[moving]])
-    marginal = mixture.marginal(dims).normalised()
-    slices = [marginal if prior.band is None else marginal.given([1], [m]) for m in prior.magnitudes]
-    gain = np.minimum(target / [_densities(part, grid).sum(0) for part in slices], _LARGEST_GAIN)
-
-    def factor(points: Floats) -> Floats:
-        step = np.rint((points[..., 0] - grid[0]) / (grid[1] - grid[0])).astype(int)
-        row = np.rint(np.interp(points[..., -1], prior.magnitudes, np.arange(len(gain)))).astype(int)
-        return gain[row, np.clip(step, 0, _Z_POINTS - 1)] * ((step >= 0) & (step < _Z_POINTS))
-
-    tilted, origin = tilt(mixture, dims, factor)
-    tilted = tilted.normalised().reweighted(np.log(model.mixture.weights[moving].sum()))
-    # A class that the prior rules out keeps one faint component, and so its column.
-    lost = [
-        k
-        for k in moving[np.unique(model.labels[moving], return_index=True)[1]]
-        if model.labels[k] not in model.labels[moving[origin]]
-    ]
-    still = np.flatnonzero(~model.has_redshift[model.labels])
-    source = np.concatenate([moving[origin], lost, still]).astype(int)
-    mixture = Mixture.concatenate([tilted, model.mixture[lost].reweighted(-200.0), model.mixture[still]])
-    return replace(
-        model, mixture=mixture, labels=model.labels[source], is_tail=model.is_tail[source], z_range=z_range
-    )
-
-
-def _densities(mixture: Mixture, grid: Floats) -> Floats:
-    """(K, len(grid)): each component's weighted density in the redshift coordinate."""
-    variances = mixture.covariances[:, :1, 0]
-    exponent = mixture.log_weights[:, None] - 0.5 * (grid - mixture.means[:, :1]) ** 2 / variances
-    return np.exp(exponent) / np.sqrt(2 * np.pi * variances) + 1e-300
-
-
-def _class_gains(
-    mixture: Mixture, labels: np.ndarray, fractions: Floats, grid: Floats, target: Floats
-) -> Floats:
-    """Factors for the classes under which N(z) and the fractions both hold, by proportional fitting."""
-    joint = np.eye(len(fractions))[labels].T @ _densities(mixture, grid) + 1e-100
-    gains = np.ones(len(fractions))
-    for _ in range(100):
-        reached = gains * (joint @ (target / (gains @ joint)))
-        gains *= np.maximum(fractions, 1e-100) / reached
-        gains[~np.isin(np.arange(len(gains)), labels)] = 1e-100
-        gains = np.maximum(gains / gains.max(), 1e-100)
-    return gains
-
-
-def _pack_trained(model: TrainedModel) -> tuple[Header, Arrays]:
+def _pack(model: TrainedModel, compact: bool) -> tuple[Header, Arrays]:
     coordinates, coverage = model.coordinates, model.coverage
+    plain = ("name", "description", "z_range", "aperture", "point_sources", "redshift_only", "remembered")
+    arrays = pack_mixture(model.mixture, compact=compact)
+    arrays |= {name: getattr(model, name) for name in ("labels", "member", "population")}
     header = {
-        **{
-            name: getattr(model, name)
-            for name in ("name", "description", "z_range", "aperture", "point_sources")
-        },
+        **{name: getattr(model, name) for name in plain},
         "classes": dict(zip(model.classes, map(bool, model.has_redshift), strict=True)),
         "class_fractions": model.class_fractions.tolist(),
         "bands": [band.to_dict() for band in coordinates.bands],
@@ -354,19 +505,37 @@ def _pack_trained(model: TrainedModel) -> tuple[Header, Arrays]:
         "z_offset": coordinates.z_offset,
         "training_range": {name: getattr(coverage, name).tolist() for name in _RANGES},
         "worst_misfit": coverage.worst_misfit,
-        "counts_band": model.counts and model.counts.band,
+        **_pack_counts(model.counts, arrays, ""),
+        "populations": [
+            {trait.name: getattr(each, trait.name) for trait in fields(each) if trait.name != "counts"}
+            | _pack_counts(each.counts, arrays, f"population{index}_")
+            for index, each in enumerate(model.populations)
+        ],
         "redshift_priors": {name: prior.band for name, prior in model.redshift_priors.items()},
         "provenance": dict(model.provenance),
     }
-    arrays = pack_mixture(model.mixture) | {"labels": model.labels, "is_tail": model.is_tail}
-    if model.counts is not None:
-        arrays |= {"counts_magnitudes": model.counts.magnitudes, "counts_density": model.counts.density}
     for index, prior in enumerate(model.redshift_priors.values()):
         arrays |= {f"prior{index}_{name}": getattr(prior, name) for name in ("z", "magnitudes", "density")}
     return header, arrays
 
 
+def _pack_counts(counts: Counts | None, arrays: Arrays, prefix: str) -> Header:
+    if counts is not None:
+        arrays |= {f"{prefix}counts_magnitudes": counts.magnitudes, f"{prefix}counts_density": counts.density}
+    return {"counts_band": counts and counts.band, "counts_span": counts and counts.span}
+
+
+def _from_version_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """Version 1 marked the components of the high-redshift tail, and had no other population."""
+    no_counts = {"counts_band": None, "counts_span": None}
+    populations = [no_counts, no_counts | {"name": "distant galaxies", "is_tail": True}]
+    added = {"populations": populations, "counts_span": None, "redshift_only": [], "remembered": []}
+    return header | added, arrays | {"population": arrays["is_tail"], "member": 0 * arrays["labels"]}
+
+
 def unpack(header: Header, arrays: Arrays) -> TrainedModel:
+    if header["format_version"] == 1:
+        header, arrays = _from_version_1(header, arrays)
     bands, classes = tuple(map(Band.from_dict, header["bands"])), tuple(header["classes"])
     if not (0 < len(bands) <= MAX_BANDS and 0 < len(classes) <= MAX_CLASSES):
         raise AgnzError(f"a model has 1 to {MAX_BANDS} bands and 1 to {MAX_CLASSES} classes")
@@ -388,6 +557,16 @@ def unpack(header: Header, arrays: Arrays) -> TrainedModel:
     low, high, sufficient, anchor = (
         finite_array(np.array(header["training_range"][name]), "ranges", mixture.dims) for name in _RANGES
     )
+    member, population = (
+        finite_array(arrays[name], "labels", len(mixture)).astype(np.int64)
+        for name in ("member", "population")
+    )
+    populations = [
+        _unpack_population(record, arrays, coordinates, f"population{index}_")
+        for index, record in enumerate(header["populations"])
+    ]
+    check(population.min() >= 0 and population.max() < len(populations), "its populations are")
+    check(all(isinstance(record, dict) for record in header["remembered"]), "its remembered columns are")
     return TrainedModel(
         name=str(header["name"]),
         description=str(header["description"]),
@@ -397,26 +576,48 @@ def unpack(header: Header, arrays: Arrays) -> TrainedModel:
         mixture=mixture,
         labels=labels,
         has_redshift=has_redshift,
-        is_tail=finite_array(arrays["is_tail"], "tails", len(mixture)) > 0,
         coverage=Coverage(low, high, sufficient > 0, anchor > 0, float(header["worst_misfit"])),
+        member=member,
+        population=population,
+        populations=tuple(populations),
         aperture=header["aperture"],
         point_sources=bool(header["point_sources"]),
-        counts=_unpack_counts(header["counts_band"], arrays, coordinates, len(classes)),
+        counts=_unpack_counts(header, arrays, coordinates, len(classes), ""),
         redshift_priors={
             name: _unpack_prior(band, arrays, coordinates, f"prior{index}_")
             for index, (name, band) in enumerate(header["redshift_priors"].items())
         },
+        redshift_only=tuple(map(str, header["redshift_only"])),
+        remembered=tuple(header["remembered"]),
         provenance=dict(header["provenance"]),
     )
 
 
-def _unpack_counts(band: str | None, arrays: Arrays, coordinates: Coordinates, classes: int) -> Counts | None:
+def _unpack_population(record: Header, arrays: Arrays, coordinates: Coordinates, prefix: str) -> Population:
+    traits = {name: value for name, value in record.items() if not name.startswith("counts_")}
+    if resolved := traits.get("resolved"):
+        traits["resolved"] = tuple(resolved)
+        check(len(resolved) == 2 and min(resolved) > 0 and max(resolved) < 1, "its populations are")
+    check(
+        np.isfinite([traits.get(name) or 0.0 for name in ("motion", "absolute_magnitude")]).all(),
+        "its populations are",
+    )
+    return Population(counts=_unpack_counts(record, arrays, coordinates, 1, prefix), **traits)
+
+
+def _unpack_counts(
+    record: Header, arrays: Arrays, coordinates: Coordinates, rows: int, prefix: str
+) -> Counts | None:
+    band, span = record["counts_band"], record["counts_span"]
     if band is None:
         return None
-    magnitudes = rising_array(arrays["counts_magnitudes"], "number counts")
-    density = finite_array(arrays["counts_density"], "number counts", classes, len(magnitudes))
+    magnitudes = rising_array(arrays[prefix + "counts_magnitudes"], "number counts")
+    density = finite_array(arrays[prefix + "counts_density"], "number counts", rows, len(magnitudes))
     check(band in coordinates.names and len(magnitudes) > 1 and density.min() > 0, "its number counts are")
-    return Counts(band, magnitudes, density)
+    if span is not None:
+        low, high = rising_array(np.array(span), "number counts").tolist()
+        span = low, high
+    return Counts(band, magnitudes, density, span)
 
 
 def _unpack_prior(band: str | None, arrays: Arrays, coordinates: Coordinates, prefix: str) -> RedshiftPrior:

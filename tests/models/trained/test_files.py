@@ -61,9 +61,9 @@ def test_truncated_and_foreign_files(content, cause, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"header": HEADER | {"format_version": 2}}, "newer agnz"),
+        ({"header": HEADER | {"format_version": 3}}, "newer agnz"),
         ({"header": {"format": "other"}}, "no agnz model"),
-        ({"header": HEADER | {"bands": HEADER["bands"] * 9}}, "1 to 64 bands"),
+        ({"header": HEADER | {"bands": HEADER["bands"] * 9}}, "1 to 96 bands"),
         ({"means": np.array([{}], object)}, "allow_pickle"),
         ({"means": ARRAYS["means"] * np.nan}, "means"),
         ({"covariances": -ARRAYS["covariances"]}, "covariances"),
