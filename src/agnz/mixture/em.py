@@ -11,7 +11,7 @@ from agnz.core.errors import AgnzError
 from agnz.mixture.gaussians import Mixture
 from agnz.mixture.observations import Observations
 from agnz.mixture.posterior import condition
-from agnz.mixture.statistics import expectation, posterior_moments
+from agnz.mixture.posterior import expectation, posterior_moments
 
 # No variance falls below this share of the data's, so exact or repeated rows cannot make one singular.
 _VARIANCE_FLOOR = 1e-12
@@ -75,8 +75,12 @@ class _Moments(NamedTuple):
         number = (1 - step) * self.number + step * new.number
         share = step * new.number / np.maximum(number, 1e-200)
         shift = new.mean - self.mean
-        spread = self.spread + share[:, None, None] * (new.spread - self.spread)
-        spread += (share * (1 - share))[:, None, None] * shift[:, :, None] * shift[:, None, :]
+        between = np.sqrt(1 - share.clip(max=1))[:, None] * shift
+        spread = between[:, :, None] * between[:, None, :]
+        spread += new.spread
+        spread -= self.spread
+        spread *= share[:, None, None]
+        spread += self.spread
         return _Moments(number, self.mean + share[:, None] * shift, spread)
 
 
@@ -115,6 +119,7 @@ def _plain_passes(mixture: Mixture, sample: Sample, settings: Settings) -> Itera
     total = sample.weights.sum()
     while True:
         moments, objective = _expect(mixture, sample, settings, total)
+        objective += log_prior(mixture, settings) / total
         mixture = _maximise(mixture, moments, settings)
         yield mixture, objective
 
@@ -129,7 +134,7 @@ def _batch_passes(
     for done in range(settings.max_iter):
         remaining = 1 - done / settings.max_iter
         step = max(0.6 * min(1.0, 2 * remaining) ** 2, 0.5 / batches)
-        objectives = []
+        objectives, prior = [], log_prior(mixture, settings) / total
         for rows in np.array_split(rng.permutation(n), batches):
             batch = sample.take(np.sort(rows))
             if batch.weights.any():
@@ -137,17 +142,17 @@ def _batch_passes(
                 running = running.blend(moments, step)
                 mixture = _maximise(mixture, running, settings)
                 objectives.append(objective)
-        yield mixture, float(np.mean(objectives))
+        yield mixture, float(np.mean(objectives) + prior)
 
 
 def _expect(mixture: Mixture, sample: Sample, settings: Settings, total: float) -> tuple[_Moments, float]:
-    """The moments, scaled to rows of `total` weight, and the objective."""
+    """The moments, scaled to rows of `total` weight, and the mean log likelihood."""
     sums = expectation(mixture, sample.observations, sample.weights, negligible=settings.negligible)
     weight = sample.weights.sum()
     moments = _Moments(sums.counts * (total / weight), *posterior_moments(mixture, sums))
     if not np.isfinite(moments.spread).all():
         raise AgnzError("the fit overflowed; rescale the features, or look for absurd values or errors")
-    return moments, float(sums.log_likelihood[0] / weight + log_prior(mixture, settings) / total)
+    return moments, float(sums.log_likelihood[0] / weight)
 
 
 def log_prior(mixture: Mixture, settings: Settings) -> float:
@@ -163,13 +168,13 @@ def _maximise(old: Mixture, moments: _Moments, settings: Settings) -> Mixture:
     is_empty = number < _EMPTY
     means = np.where((is_empty | settings.fix_means)[:, None], old.means, moments.mean)
 
-    offset = moments.mean - means
-    scatter = number[:, None, None] * (moments.spread + offset[:, :, None] * offset[:, None, :])
+    scatter = number[:, None, None] * moments.spread
+    if (offset := moments.mean - means).any():
+        scatter += number[:, None, None] * offset[:, :, None] * offset[:, None, :]
     scatter += settings.prior_rows * settings.prior_covariance
-    covariances = floored(
-        scatter / np.maximum(number + settings.prior_rows, _EMPTY)[:, None, None], settings.scale
-    )
-    covariances = np.where((is_empty | settings.fix_covariances)[:, None, None], old.covariances, covariances)
+    scatter /= np.maximum(number + settings.prior_rows, _EMPTY)[:, None, None]
+    covariances, is_fixed = floored(scatter, settings.scale), is_empty | settings.fix_covariances
+    covariances[is_fixed] = old.covariances[is_fixed]
 
     weights = old.weights
     is_free = ~np.broadcast_to(settings.fix_weights, len(old))
@@ -182,7 +187,7 @@ def floored(covariances: Floats, scale: Floats) -> Floats:
     """The nearest covariances with no variance under the floor, in any direction."""
     units = np.outer(scale, scale)
     try:
-        np.linalg.cholesky(covariances / units - _VARIANCE_FLOOR * np.eye(len(scale)))
+        np.linalg.cholesky(covariances - np.diag(_VARIANCE_FLOOR * scale**2))
     except np.linalg.LinAlgError:
         variances, axes = np.linalg.eigh(covariances / units)
         rebuilt = (axes * np.maximum(variances, _VARIANCE_FLOOR)[:, None, :]) @ axes.swapaxes(1, 2)

@@ -1,5 +1,6 @@
-"""Noisy, incomplete rows, and their arrangement into blocks for the kernels."""
+"""Noisy, incomplete rows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,22 +9,18 @@ import numpy as np
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
-from agnz.core.jit import kernel
-from agnz.core.lanes import WIDTH
 from agnz.mixture.gaussians import Mixture
 
 MAX_DIMS = 128
 
 
 class Rows(NamedTuple):
-    """Observations as the kernels take them. Block b holds the rows `order[starts[b] : starts[b + 1]]`."""
+    """Observations as the kernels take them."""
 
     values: Floats
     noise: Floats  # (n, d) variances, or (n, d * d) covariances
     is_limit: Bools
     subset: Ints
-    order: Ints
-    starts: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +75,10 @@ class Observations:
 
     @cached_property
     def rows(self) -> Rows:
-        """Rows with the same subset and pattern of gaps side by side, so that a block wastes no work."""
         is_limit = np.zeros(self.values.shape, np.bool_) if self.is_limit is None else self.is_limit
         subset = np.zeros(len(self), np.int64) if self.subset is None else self.subset
-        order = np.argsort(_sort_keys(self.values, is_limit, subset), kind="stable")
-        noise = self.noise.reshape(len(self), int(np.prod(self.noise.shape[1:])))
-        return Rows(self.values, noise, is_limit, subset, order, _block_starts(subset, order))
+        noise = self.noise.reshape(len(self), math.prod(self.noise.shape[1:]))
+        return Rows(self.values, noise, is_limit, subset)
 
     def members_of(self, mixture: Mixture) -> Ints:
         """The table of subsets, checked against `mixture`, since the kernels check no index."""
@@ -99,28 +94,3 @@ class Observations:
         ):
             raise AgnzError("a row's subset names a component that the mixture lacks")
         return members
-
-
-@kernel
-def _sort_keys(values: Floats, is_limit: Bools, subset: Ints) -> Ints:
-    keys = np.empty(len(values), np.int64)
-    for row in range(len(values)):
-        # Two patterns that collide share blocks, which costs time but no accuracy.
-        pattern = 0
-        for dim in range(values.shape[1]):
-            state = 0 if np.isnan(values[row, dim]) else 1 if is_limit[row, dim] else 2
-            pattern = (3 * pattern + state) & (2**40 - 1)
-        keys[row] = (subset[row] << 40) | pattern
-    return keys
-
-
-@kernel
-def _block_starts(subset: Ints, order: Ints) -> Ints:
-    starts = np.empty(len(order) + 1, np.int64)
-    count = 0
-    for at in range(len(order)):
-        if at == 0 or at - starts[count - 1] == WIDTH or subset[order[at]] != subset[order[at - 1]]:
-            starts[count] = at
-            count += 1
-    starts[count] = len(order)
-    return starts[: count + 1]

@@ -14,7 +14,7 @@ import numpy as np
 from agnz.core.arrays import Bools, Floats
 from agnz.mixture.em import Sample
 from agnz.mixture.gaussians import Mixture
-from agnz.mixture.statistics import Statistics, expectation
+from agnz.mixture.posterior import Statistics, expectation
 
 _MOMENTUM = 0.7
 _NEGLIGIBLE = 1e-4
@@ -52,24 +52,14 @@ def refine(
     rng: np.random.Generator,
     on_step: Callable[[], object],
 ) -> Mixture:
-    mixture, total = start, float(sum(stratum.sample.weights.sum() for stratum in strata))
-    velocity: list[Floats] = [np.zeros(())] * 3
-    for step in range(plan.steps):
-        roots = np.linalg.cholesky(mixture.covariances)
-        sums = Statistics.total(list(_terms(mixture, strata, plan, rng)))
-        gradient = _natural_gradient(mixture, roots, start, sums, total, plan)
-        velocity = [
-            _MOMENTUM * old + (1 - _MOMENTUM) * new for old, new in zip(velocity, gradient, strict=True)
-        ]
-        rate = plan.rate * min(1.0, 2 * (1 - step / plan.steps))
-        stretched = roots + 0.5 * rate * roots @ velocity[2]
-        mixture = Mixture(
-            mixture.log_weights + rate * velocity[0],
-            mixture.means + rate * np.einsum("kij,kj->ki", roots, velocity[1]),
-            stretched @ stretched.swapaxes(1, 2),
-        ).normalised()
+    """Raise the objective from `start`, on batches of the strata."""
+
+    def statistics(mixture: Mixture, _: int) -> Statistics:
         on_step()
-    return mixture
+        return Statistics.total(list(_terms(mixture, strata, plan, rng)))
+
+    total = float(sum(stratum.sample.weights.sum() for stratum in strata))
+    return ascend(start, statistics, total=total, steps=plan.steps, rate=plan.rate, prior_rows=plan.prior_rows)
 
 
 def _terms(
@@ -95,19 +85,44 @@ def _terms(
             yield expectation(mixture.reweighted(log_factors), *term, negligible=_NEGLIGIBLE)
 
 
-def _natural_gradient(
-    mixture: Mixture, roots: Floats, start: Mixture, sums: Statistics, total: float, plan: Refinement
-) -> list[Floats]:
-    """For the log weights, and for the means and covariances in each component's own whitened axes."""
-    expected = mixture.weights * total
-    number = expected + plan.prior_rows
-    inverse = np.linalg.inv(roots)
-    pull_back = inverse @ start.covariances @ inverse.swapaxes(1, 2) - np.eye(mixture.dims)
-    in_weight = (sums.counts - sums.counts.sum() * mixture.weights) / number
-    in_mean = np.einsum("kji,kj->ki", roots, sums.pull) / number[:, None]
-    in_shape = (roots.swapaxes(1, 2) @ sums.curvature @ roots + plan.prior_rows * pull_back) / number[
-        :, None, None
-    ]
-    # No step moves a component by more than its own size, which keeps it positive definite.
-    length = np.maximum(1.0, np.sqrt((in_mean**2).sum(1) + (in_shape**2).sum((1, 2))))
-    return [np.clip(in_weight, -1, 1), in_mean / length[:, None], in_shape / length[:, None, None]]
+def ascend(
+    start: Mixture,
+    statistics: Callable[[Mixture, int], Statistics],
+    *,
+    total: float,
+    steps: int,
+    rate: float = 1.0,
+    prior_rows: float = 1.0,
+) -> Mixture:
+    """Follow the natural gradient of any objective, with momentum, and shorter steps in the second half.
+
+    `statistics(mixture, step)` gives the objective's gradients, scaled to rows of `total` weight. Each
+    covariance is drawn back to its start as if by `prior_rows` rows.
+    """
+    mixture, identity = start, np.eye(start.dims)
+    velocity = [np.zeros_like(part) for part in (start.log_weights, start.means, start.covariances)]
+    for step in range(steps):
+        sums, covariances = statistics(mixture, step), mixture.covariances
+        number = mixture.weights * total + prior_rows
+        shift, stretch = np.matvec(covariances, sums.pull), covariances @ sums.curvature
+        # No step moves a component by more than its own size, which keeps it positive definite.
+        length = np.sqrt(abs(np.vecdot(sums.pull, shift) + np.einsum("kij,kji->k", stretch, stretch)))
+        scale = (1 - _MOMENTUM) / np.maximum(number, length)
+        growth = np.clip((sums.counts - sums.counts.sum() * mixture.weights) / number, -1, 1)
+        stretch *= scale[:, None, None]
+        for old, new in zip(velocity, [(1 - _MOMENTUM) * growth, shift * scale[:, None], stretch], strict=True):
+            old *= _MOMENTUM
+            old += new
+
+        pace = rate * min(1.0, 2 * (1 - step / steps))
+        pull_back = np.minimum(pace * prior_rows / np.maximum(number, length), 1.0)[:, None, None]
+        matrix = 0.5 * pace * velocity[2]
+        matrix += identity
+        moved = matrix @ covariances @ matrix.mT
+        moved *= 0.5 * (1 - pull_back)
+        moved = moved + moved.mT
+        moved += pull_back * start.covariances
+        mixture = Mixture(
+            mixture.log_weights + pace * velocity[0], mixture.means + pace * velocity[1], moved
+        ).normalised()
+    return mixture

@@ -12,7 +12,7 @@ from agnz.core.arrays import Ints
 from agnz.mixture import Mixture
 from agnz.mixture.em import Sample
 from agnz.mixture.refine import Stratum
-from agnz.mixture.statistics import expectation
+from agnz.mixture.posterior import expectation
 from agnz.photometry import BANDS, SDSS, WISE
 
 _MOST_STRATA, _FEWEST_ROWS = 8, 30

@@ -1,0 +1,427 @@
+"""The linear algebra under both prediction and fitting: one row against `WIDTH` components at once.
+
+Each lane is a component, so a row's gaps cost nothing and its answer cannot depend on another row.
+Measurements are absorbed one at a time, which is an LDL' factorisation of (covariance + noise). Each
+leaves a precision and a residual, with which it corrects the measurements that follow:
+
+    detection   1 / variance, and the value less its predicted mean
+    limit       those that match the moments of the truncated normal (Mendell & Elston 1974)
+
+Limits come after the detections, so a single limit is exact. Dimensions to predict come last, and are not
+absorbed. The kernels run in either precision. They estimate the rounding error of each log likelihood, so
+that a row for which single precision falls short can be done again in double.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agnz.core import simd
+from agnz.core.arrays import Floats, Ints
+from agnz.core.jit import inline, kernel
+from agnz.core.simd import WIDTH, Lanes, Slots, Variable, each_size, formula, get, put, span, where
+from agnz.mixture.observations import Rows
+
+_LOG_2_PI = math.log(2.0 * math.pi)
+_BLOCKS_IN_CACHE = 8
+# What `Workspace.fits` holds of each block. The log weight becomes a weight once it is normalised.
+_WEIGHT, _CHI2, _ROUNDING = range(3)
+_FIT_SIZE = 3
+
+
+class _Precision(NamedTuple):
+    epsilon: float  # Below this share of its prior value, a conditional variance is rounding error.
+    tiny: float
+    huge: float
+    unrolled: int  # Measurements beyond this many take slower loops, which are quicker to compile.
+
+
+_PRECISIONS = {32: _Precision(1e-7, 1e-30, 1e30, 15), 64: _Precision(1e-15, 1e-150, 1e300, 8)}
+
+
+class Blocks(NamedTuple):
+    """A mixture's components in blocks of `WIDTH`. Each block is of one subset and one population."""
+
+    cells: Floats  # (cells, blocks, WIDTH): see `row_start`; the means are negated
+    log_weights: Floats  # (blocks, WIDTH); -inf in a spare lane
+    centre: Floats  # taken off the means and the values, to spare digits
+    population: Ints  # (blocks,)
+    starts: Ints  # subset g owns the blocks from starts[g] to starts[g + 1]
+
+
+class Workspace(NamedTuple):
+    """For one row at a time. A slot is one of its detections, limits or targets, in that order."""
+
+    dims: Ints  # by slot
+    cells: Ints  # for each entry of the slots' matrix, the place of its cell in the first block
+    given: Floats  # the row's own part of each entry: its noise, or its value
+    live: Ints  # the blocks in use
+    factor: Floats  # for each block, L, with the precisions on its diagonal, and the residuals
+    inverse: Floats
+    spare: Floats
+    fits: Floats
+
+    @classmethod
+    def of(cls, blocks: Blocks, slots: int, *, for_sums: bool = False) -> Workspace:
+        entries, count = row_start(slots + 1), len(blocks.population)
+        factors = entries * (count if for_sums else _BLOCKS_IN_CACHE)
+        dims, cells, live = (np.empty(size, np.int64) for size in (slots, entries, count))
+        sizes = (entries // WIDTH + 1, factors, entries * count * for_sums, 2 * slots + 4, _FIT_SIZE * count)
+        given, *lanes = (simd.aligned((size * WIDTH,), blocks.cells.dtype, zeroed=False) for size in sizes)
+        return cls(dims, cells, given, live, *lanes)
+
+
+@formula
+def row_start(i: Any) -> int:
+    """Where row i of a packed Gaussian begins: i covariances, then the variance, then the mean."""
+    return (i * (i + 3)) >> 1
+
+
+@inline
+def _cell(i: int, j: int) -> int:
+    return row_start(max(i, j)) + min(i, j)
+
+
+@inline
+def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Ints) -> tuple[int, int]:
+    """Lay out a row. Returns the number of its detections, and of those and its limits."""
+    dims, stride = rows.values.shape[1], len(blocks.population)
+    is_diagonal = rows.noise.shape[1] == dims
+    detections = measured = at = np.int64(0)
+    for limits in range(2):
+        detections = measured
+        for dim in range(dims):
+            value = rows.values[row, dim]
+            space.dims[measured] = dim
+            measured += (value == value) & (rows.is_limit[row, dim] == limits)
+    for slot in range(measured + len(targets)):
+        is_target = slot >= measured
+        dim = targets[slot - measured] if is_target else space.dims[slot]
+        for before in range(min(slot, measured)):
+            other = space.dims[before]
+            space.cells[at] = _cell(dim, other) * stride
+            space.given[at] = 0.0 if is_diagonal or is_target else rows.noise[row, dim * dims + other]
+            at += 1
+        space.cells[at] = _cell(dim, dim) * stride
+        space.cells[at + 1] = space.cells[at] + stride
+        space.given[at] = 0.0 if is_target else rows.noise[row, dim if is_diagonal else dim * dims + dim]
+        space.given[at + 1] = (0.0 if is_target else rows.values[row, dim]) - blocks.centre[dim]
+        at += 2
+    return detections, measured
+
+
+@formula
+def _eliminate(space: Workspace, cells: Floats, slot: int, at: int, first: int, last: int, size: int) -> None:
+    """Row `slot` of the factor of each live block, from the entries that begin `at`, as for a detection."""
+    precision = _PRECISIONS[cells.bits]
+    for j in each_size(slot, precision.unrolled):
+        entries: Any = {} if isinstance(j, int) else Slots(space.spare)
+        for place in span(first, last):
+            table, factor = Slots(cells, space.live[place]), Slots(space.factor, (place - first) * size)
+            for q in span(0, j + 2):
+                entries[q] = table[space.cells[at + q]] + space.given[at + q]
+            floor = entries[j] * precision.epsilon + precision.tiny
+            for p in span(0, j):
+                entry = entries[p]
+                unit = factor[row_start(j) + p] = entry * factor[row_start(p) + p]
+                for q in span(p + 1, j):
+                    entries[q] -= entry * factor[row_start(q) + p]
+                entries[j] -= entry * unit
+                entries[j + 1] -= unit * factor[row_start(p) + p + 1]
+            factor[row_start(j) + j] = 1.0 / simd.maximum(entries[j], floor)
+            factor[row_start(j) + j + 1] = entries[j + 1]
+
+
+@formula
+def _truncate(space: Workspace, slot: int, first: int, last: int, size: int) -> None:
+    """Turn a detection into a limit, and add the probability of exceeding it to each fit."""
+    for place in span(first, last):
+        own = Slots(space.factor, (place - first) * size + row_start(slot) + slot)
+        fit, scale = Slots(space.fits, place * _FIT_SIZE), simd.sqrt(own[0])
+        distance = own[1] * scale
+        square, is_tail = distance * distance, distance > 0.0
+        ratio, density = simd.mills_ratio(simd.absolute(distance)), simd.exp(-0.5 * (square + _LOG_2_PI))
+        above = where(is_tail, simd.maximum(ratio, _PRECISIONS[ratio.bits].tiny), 1.0 - density * ratio)
+        hazard = where(is_tail, 1.0, density) / above
+        # Far in the tail the difference is lost to rounding, and the limit acts as a detection.
+        excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.25, 1.0 / hazard, hazard - distance)
+        own[0], own[1] = own[0] * (hazard * excess), 1.0 / (scale * excess)
+        fit[_WEIGHT] += simd.log(where(is_tail, simd.NORMAL_PEAK * above, above))
+        fit[_CHI2] += where(is_tail, square, 0.0)
+
+
+@formula
+def _score(space: Workspace, cells: Floats, detections: int, measured: int, place: int, start: int) -> None:
+    """Complete a block's fit, from the factor at `start`."""
+    precision = _PRECISIONS[cells.bits]
+    table, factor = Slots(cells, space.live[place]), Slots(space.factor, start)
+    fit = Slots(space.fits, place * _FIT_SIZE)
+    chi2, fraction, twos, rounding = (Variable(cells, value) for value in (fit[_CHI2], 1.0, 0.0, 0.0))
+    for lo, hi in ((0, detections), (detections, measured)):
+        for j in span(lo, hi):
+            at = row_start(j) + j
+            gain = factor[at] * factor[at + 1]
+            prior = table[space.cells[at]] + precision.tiny / precision.epsilon
+            rounding.value += prior * (gain * gain + factor[at]) + simd.absolute(gain * space.given[at + 1])
+            if hi is detections:
+                chi2.value += gain * factor[at + 1]
+                # The determinant as a fraction and a power of two: one logarithm, and no overflow.
+                fraction.value, power = simd.split_exponent(fraction.value * factor[at])
+                twos.value += power
+    fit[_CHI2] = where(chi2.value < precision.huge, chi2.value, precision.huge)
+    log_precision = simd.log(fraction.value) + twos.value * simd.LOG_2
+    fit[_WEIGHT] += 0.5 * (log_precision - fit[_CHI2] - simd.full(cells, detections) * _LOG_2_PI)
+    fit[_ROUNDING] = where(rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge)
+
+
+@formula
+def _begin(space: Workspace, log_weights: Floats, first: int, last: int) -> None:
+    for place in span(first, last):
+        fit = Slots(space.fits, place * _FIT_SIZE)
+        fit[_WEIGHT], fit[_CHI2] = get(log_weights, space.live[place]), 0.0
+
+
+@formula
+def _normalise(fits: Floats, first: int, last: int) -> tuple[float, float, float, float]:
+    """Make the log weights into weights. Returns the largest log, the sum, and the mean chi2 and rounding."""
+    precision = _PRECISIONS[fits.bits]
+    highest = Variable(fits, -10.0 * precision.huge)
+    for place in span(first, last):
+        highest.value = simd.maximum(highest.value, get(fits, place * _FIT_SIZE + _WEIGHT))
+    peak = simd.largest(highest.value)
+    whole, chi2, rounding = (Variable(fits, start) for start in (precision.tiny, 0.0, 0.0))
+    for place in span(first, last):
+        fit = Slots(fits, place * _FIT_SIZE)
+        below = fit[_WEIGHT] - peak
+        weight = fit[_WEIGHT] = simd.exp(below)
+        whole.value += weight
+        chi2.value += weight * fit[_CHI2]
+        # A component that rounding may have cost the lead counts in full.
+        rounding.value += where(below + fit[_ROUNDING] > 0.0, 1.0, weight) * fit[_ROUNDING]
+    return peak, *(simd.total(part.value) for part in (whole, chi2, rounding))
+
+
+@inline
+def _add_projected(source: Floats, matrix: Floats, block: int, result: Floats, spare: Floats) -> None:
+    """Add the packed Gaussian of `matrix @ x` to a block of `result`, where `source` holds that of x."""
+    stride, inner = source.shape[1], matrix.shape[1]
+    for i in range(len(matrix)):
+        at = (_cell(i, i) + 1) * stride + block
+        for a in range(inner):
+            put(result, at, get(result, at) + matrix[i, a] * get(source, (_cell(a, a) + 1) * stride + block))
+            product = simd.full(source, 0.0)
+            for b in range(inner):
+                product += matrix[i, b] * get(source, _cell(a, b) * stride + block)
+            put(spare, a, product)
+        for j in range(i + 1):
+            at = _cell(i, j) * stride + block
+            for a in range(inner):
+                put(result, at, get(result, at) + matrix[j, a] * get(spare, a))
+
+
+@inline
+def _clear(cells: Floats, block: int) -> None:
+    for cell in range(len(cells)):
+        put(cells, cell * cells.shape[1] + block, simd.full(cells, 0.0))
+
+
+class Conditionals(NamedTuple):
+    """What `condition_rows` fills in. The first few blocks of a row are listed, component by component."""
+
+    log_odds: Floats  # (n, populations): given as log factors, to which ln(weight x likelihood) is added
+    chi2: Floats  # (n,): the least of that of the listed components and those of the other populations
+    rounding: Floats  # (n, 2): the likely error in the log weights of the listed components, and of all
+    weights: Floats  # (n, listed lanes), summing to 1
+    moments: Floats  # (2, targets, n, listed lanes): the mean and the variance
+
+
+@formula
+def _write_target(space: Workspace, at: int, moments: Floats, mean_at: int, variance_at: int) -> None:
+    put(moments, mean_at, -get(space.factor, at + 1))
+    put(moments, variance_at, 1.0 / get(space.factor, at))
+
+
+@inline
+def _weigh_populations(
+    space: Workspace, blocks: Blocks, count: int, tally: Floats, out: Conditionals, row: int
+) -> None:
+    """`tally` is room for five numbers of each population."""
+    listed = min(out.weights.shape[1] // WIDTH, count)
+    top = top_listed = -math.inf
+    first = runs = np.int64(0)
+    for last in range(1, count + 1):
+        population = blocks.population[space.live[first]]
+        if last == count or blocks.population[space.live[last]] != population:
+            peak, whole, chi2, rounding = _normalise(space.fits, first, last)
+            log_odds = out.log_odds[row, population] + peak + math.log(whole)
+            out.log_odds[row, population], top = log_odds, max(top, log_odds)
+            top_listed = top if first < listed else top_listed
+            tally[runs, 0], tally[runs, 1], tally[runs, 2] = log_odds, last, whole
+            tally[runs, 3], tally[runs, 4] = chi2 / whole, rounding / whole
+            first, runs = last, runs + 1
+    least = math.inf
+    listed_sum = listed_chi2 = listed_rounding = any_rounding = 0.0
+    first = np.int64(0)
+    for run in range(runs):
+        log_odds, chi2, rounding = tally[run, 0], tally[run, 3], tally[run, 4]
+        # A population with under e**-5 of the odds may be that much less precise.
+        any_rounding = max(any_rounding, rounding if log_odds + rounding > top - 5.0 else 0.0)
+        if first < listed:
+            share = math.exp(log_odds - top_listed)
+            listed_sum, listed_chi2 = listed_sum + share, listed_chi2 + share * chi2
+            listed_rounding += rounding * (1.0 if log_odds + rounding > top_listed else share)
+            tally[run, 2] = share / tally[run, 2]
+        else:
+            least = min(least, chi2)
+        first = np.int64(tally[run, 1])
+    out.chi2[row] = min(least, listed_chi2 / listed_sum) if listed else least
+    out.rounding[row, 0], out.rounding[row, 1] = listed_rounding, any_rounding
+    run = np.int64(0)
+    for place in range(listed):
+        run += place == tally[run, 1]
+        weight = get(space.fits, place * _FIT_SIZE + _WEIGHT) * (tally[run, 2] / listed_sum)
+        simd.store(out.weights, row * out.weights.shape[1] + place * WIDTH, weight)
+
+
+@kernel
+def condition_rows(
+    rows: Rows,
+    projection: Floats | None,
+    blocks: Blocks,
+    seen: Floats,
+    targets: Ints,
+    space: Workspace,
+    tally: Floats,
+    out: Conditionals,
+    start: int,
+    stop: int,
+) -> None:
+    """`seen` is the blocks' cells or, with a `projection`, room for those that one row measures."""
+    listed = out.weights.shape[1] // WIDTH
+    for row in range(start, stop):
+        first_block = blocks.starts[rows.subset[row]]
+        count = blocks.starts[rows.subset[row] + 1] - first_block
+        for place in range(count):
+            space.live[place] = first_block + place
+            if projection is not None:
+                _clear(seen, first_block + place)
+                _add_projected(blocks.cells, projection[row], first_block + place, seen, space.spare)
+        detections, measured = _gather(space, blocks, rows, row, targets)
+        size = row_start(measured + 1)
+        for first in range(0, count, _BLOCKS_IN_CACHE):
+            last = min(first + _BLOCKS_IN_CACHE, count)
+            _begin(space, blocks.log_weights, first, last)
+            for slot in range(measured + len(targets)):
+                j, end = min(slot, measured), last if slot < measured else min(last, listed)
+                _eliminate(space, seen, j, row_start(j) + (slot - j) * (j + 2), first, end, size)
+                if detections <= slot < measured:
+                    _truncate(space, slot, first, last, size)
+                elif slot >= measured:
+                    mean_at = ((slot - j) * len(out.weights) + row) * listed
+                    variance_at = mean_at + len(targets) * len(out.weights) * listed
+                    for place in range(first, end):
+                        at = (place - first + 1) * size - 2
+                        _write_target(space, at, out.moments, mean_at + place, variance_at + place)
+            for place in range(first, last):
+                _score(space, seen, detections, measured, place, (place - first) * size)
+        _weigh_populations(space, blocks, count, tally, out, row)
+
+
+@formula
+def _add_gradients(
+    space: Workspace, sums: Floats, slot: int, measured: int, count: int, chosen: Ints, size: int
+) -> None:
+    """Extend g = T^-1 r and M = T^-1 back to `slot`, and add its share of g and g g' - M to the sums.
+
+    `space.inverse` holds them packed, with the last slot first.
+    """
+    own = row_start(slot) + slot
+    for n in each_size(measured - 1 - slot, _PRECISIONS[sums.bits].unrolled):
+        column: Any = {} if isinstance(n, int) else Slots(space.spare)
+        product: Any = {} if isinstance(n, int) else Slots(space.spare, measured + 2)
+        for entry in span(0, count):
+            place = chosen[entry]
+            factor, inverse = Slots(space.factor, place * size), Slots(space.inverse, entry * size)
+            total, share = Slots(sums, space.live[place]), get(space.fits, place * _FIT_SIZE + _WEIGHT)
+            product[n], product[n + 1] = factor[own], factor[own] * factor[own + 1]
+            for a in span(0, n):
+                column[a] = factor[row_start(measured - 1 - a) + slot]
+                product[a] = -column[a] * inverse[row_start(a) + a]
+                product[n + 1] -= column[a] * inverse[row_start(a) + a + 1]
+                for b in span(0, a):
+                    pair = inverse[row_start(a) + b]
+                    product[a] -= pair * column[b]
+                    product[b] -= pair * column[a]
+            pull = inverse[row_start(n) + n + 1] = product[n + 1]
+            for a in span(0, n):
+                inverse[row_start(n) + a] = product[a]
+                product[n] -= column[a] * product[a]
+                at = space.cells[row_start(measured - 1 - a) + slot]
+                total[at] += share * (pull * inverse[row_start(a) + a + 1] - product[a])
+            inverse[row_start(n) + n] = product[n]
+            total[space.cells[own]] += share * (pull * pull - product[n])
+            total[space.cells[own + 1]] += share * pull
+
+
+@kernel
+def sum_rows(
+    rows: Rows,
+    projection: Floats | None,
+    blocks: Blocks,
+    seen: Floats,
+    picks: Ints,
+    weights: Floats,
+    log_factors: Floats,
+    negligible: float,
+    most_rounding: float,
+    space: Workspace,
+    chosen: Ints,
+    seen_sums: Floats,
+    sums: Floats,
+    log_density: Floats,
+) -> None:
+    """Add the rows `picks` to `sums`, which is packed as the cells are, with the counts in a last cell.
+
+    A row whose rounding error is over `most_rounding` is left out, and its `log_density` is left alone.
+    """
+    counts_at = (len(sums) - 1) * sums.shape[1]
+    for row in picks:
+        count = np.int64(0)
+        for block in range(blocks.starts[rows.subset[row]], blocks.starts[rows.subset[row] + 1]):
+            space.live[count] = block
+            count += log_factors[row, blocks.population[block]] > -math.inf
+            if projection is not None:
+                _clear(seen, block)
+                _add_projected(blocks.cells, projection[row], block, seen, space.spare)
+        detections, measured = _gather(space, blocks, rows, row, picks[:0])
+        size = row_start(measured + 1)
+        _begin(space, blocks.log_weights, 0, count)
+        for slot in range(measured):
+            _eliminate(space, seen, slot, row_start(slot), 0, count, size)
+            if slot >= detections:
+                _truncate(space, slot, 0, count, size)
+        for place in range(count):
+            at, log_factor = place * _FIT_SIZE + _WEIGHT, log_factors[row, blocks.population[space.live[place]]]
+            put(space.fits, at, get(space.fits, at) + log_factor)
+            _score(space, seen, detections, measured, place, place * size)
+        peak, whole, _, rounding = _normalise(space.fits, 0, count)
+        if rounding > most_rounding * whole:
+            continue
+        log_density[row] = np.float64(peak) + math.log(whole)
+        n_chosen = np.int64(0)
+        for place in range(count):
+            at, block = place * _FIT_SIZE + _WEIGHT, space.live[place]
+            share = get(space.fits, at) * (1.0 / whole)
+            is_chosen = simd.any_of(share > negligible)
+            chosen[n_chosen], n_chosen = place, n_chosen + is_chosen
+            # Shares that would underflow in the sums are slow on some processors.
+            share = where(share > 1e-9 * negligible, share * (weights[row] * is_chosen), 0.0)
+            put(space.fits, at, share)
+            put(sums, counts_at + block, get(sums, counts_at + block) + share)
+        for slot in range(measured - 1, -1, -1):
+            _add_gradients(space, seen_sums, slot, measured, n_chosen, chosen, size)
+        if projection is not None:
+            for place in chosen[:n_chosen]:
+                _add_projected(seen_sums, projection[row].T, space.live[place], sums, space.spare)
+                _clear(seen_sums, space.live[place])
