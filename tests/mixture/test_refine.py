@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 
 from agnz.mixture import Mixture, Observations, condition
-from agnz.mixture.em import Sample, Settings, run_em
-from agnz.mixture.refine import Refinement, Stratum, refine
+from agnz.mixture.em import Settings, WeightedRows, run_em
+from agnz.mixture.gaussians import tilt
 from agnz.mixture.posterior import Statistics, expectation
-from agnz.mixture.tilt import tilt
+from agnz.mixture.refine import Refinement, Stratum, refine
 from tests.mixture.problems import noisy_rows, random_mixture
 
 
@@ -30,7 +30,7 @@ def test_refinement_moves_components_to_where_they_predict():
     values = np.column_stack(
         [abs(x) + 0.1 * rng.normal(size=6000), x, rng.choice([-3, 3], 6000) + rng.normal(size=6000)]
     )
-    sample = Sample(Observations(values[:3000], np.zeros((3000, 3))), np.ones(3000))
+    sample = WeightedRows(Observations(values[:3000], np.zeros((3000, 3))), np.ones(3000))
     start = Mixture(np.zeros(2), [[1, -0.3, -3], [1, 0.3, 3]], [np.eye(3)] * 2).normalised()
     joint = run_em(start, sample, Settings(np.ones(3)), rng).mixture
     plan = Refinement([0], lambda _, n: np.zeros((n, 3), bool), steps=1500, focus=0.99, batch_size=300)
@@ -84,7 +84,9 @@ def test_the_statistics_match_numpy(dims):
         np.testing.assert_allclose(found, expected, atol=1e-9 * abs(expected).max())
 
 
-@pytest.mark.parametrize(("dims", "conditioning", "noise"), [(3, 100, 0.01), (24, 100, 0.01), (8, 1e12, 1e-10)])
+@pytest.mark.parametrize(
+    ("dims", "conditioning", "noise"), [(3, 100, 0.01), (24, 100, 0.01), (8, 1e12, 1e-10)]
+)
 def test_single_precision_gives_the_same_step(dims, conditioning, noise):
     """The last problem is beyond single precision, and must be handed on to double."""
     mixture, rows, weights = gappy_problem(dims, conditioning, noise)

@@ -60,6 +60,10 @@ def _comparison(relation: str) -> Callable[..., Any]:
     return emit
 
 
+def _declared(builder: Any, name: str, signature: Any) -> Any:
+    return builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+
+
 class _Value:
     """Lanes, a mask, a number or an array's address, as a formula sees it."""
 
@@ -88,12 +92,11 @@ class _Value:
             code = builder.shuffle_vector(first, first, ir.VectorType(_LANE, WIDTH)(None))
         return self.new(code)
 
-    def call(self, name: str, result: Any, *arguments: Any) -> _Value:
-        """An intrinsic function of LLVM."""
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        module = self.builder.module
-        function = module.globals.get(name) or ir.Function(module, signature, name)
-        return self.new(self.builder.call(function, arguments))
+    def call(self, name: str) -> _Value:
+        """One of LLVM's own functions, of each lane."""
+        signature = ir.FunctionType(self.code.type, [self.code.type])
+        function = _declared(self.builder, f"llvm.{name}.v{WIDTH}f{self.bits}", signature)
+        return self.new(self.builder.call(function, [self.code]))
 
     def address(self, offset: Any, kind: Any) -> Any:
         index = offset.code if isinstance(offset, _Value) else _INDEX(offset)
@@ -130,7 +133,7 @@ def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
                 code = context.cast(builder, code, kind, types.int64)
             return _Value(builder, code)
 
-        result, kind = function(*map(wrapped, arguments, signature.args)), signature.return_type
+        result, kind = function(*map(wrapped, arguments, signature.args, strict=True)), signature.return_type
         if isinstance(result, tuple):
             return context.make_tuple(builder, kind, [part.code for part in result])
         return context.get_dummy_value() if result is None else result.code
@@ -288,6 +291,16 @@ def put(array: Floats, slot: int, value: Lanes) -> None:
     store(array, slot * WIDTH, value)
 
 
+@formula
+def prefetch(array: Any, offset: int) -> None:
+    """Start to load `array.flat[offset]`, of any type. An offset out of range is harmless."""
+    address = array.builder.gep(array.code, [offset.code], source_etype=array.element)
+    flags = map(_LANE, (0, 3, 1))  # For reading, into every level, as data.
+    pointer = array.builder.bitcast(address, ir.IntType(8).as_pointer())
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, _LANE, _LANE, _LANE])
+    array.builder.call(_declared(array.builder, "llvm.prefetch.p0", signature), [pointer, *flags])
+
+
 # Arithmetic.
 
 
@@ -317,12 +330,12 @@ def minimum(x: Lanes, y: Any) -> Lanes:
 
 @formula
 def absolute(x: Lanes) -> Lanes:
-    return x.call(f"llvm.fabs.v{WIDTH}f{x.bits}", x.code.type, x.code)
+    return x.call("fabs")
 
 
 @formula
 def sqrt(x: Lanes) -> Lanes:
-    return x.call(f"llvm.sqrt.v{WIDTH}f{x.bits}", x.code.type, x.code)
+    return x.call("sqrt")
 
 
 def _fold(x: Lanes, combine: Callable[[Lanes, Lanes], Lanes]) -> Any:

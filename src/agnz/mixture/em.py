@@ -1,31 +1,31 @@
-"""Expectation-maximisation from a given start: plain, or on mini-batches."""
+"""Expectation-maximisation: where it starts, its passes, and its escape from local maxima."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from agnz.core.arrays import Bools, Floats
+from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.mixture.gaussians import Mixture
 from agnz.mixture.observations import Observations
-from agnz.mixture.posterior import condition
-from agnz.mixture.posterior import expectation, posterior_moments
+from agnz.mixture.posterior import condition, expectation, posterior_moments
 
 # No variance falls below this share of the data's, so exact or repeated rows cannot make one singular.
 _VARIANCE_FLOOR = 1e-12
 _EMPTY = 1e-12
 
 
-class Sample(NamedTuple):
+class WeightedRows(NamedTuple):
     """Rows with their weights."""
 
     observations: Observations
     weights: Floats
 
-    def take(self, rows: np.ndarray) -> Sample:
-        return Sample(self.observations[rows], self.weights[rows])
+    def take(self, rows: np.ndarray) -> WeightedRows:
+        return WeightedRows(self.observations[rows], self.weights[rows])
 
     def mean_log_density(self, mixture: Mixture) -> float:
         log_density = condition(mixture, self.observations, components=False).log_density
@@ -56,7 +56,7 @@ class Settings:
     negligible: float = 1e-14
 
 
-class Fit(NamedTuple):
+class EMResult(NamedTuple):
     """`history` is the objective for each unit of weight, as each pass over the rows began."""
 
     mixture: Mixture
@@ -86,13 +86,13 @@ class _Moments(NamedTuple):
 
 def run_em(
     start: Mixture,
-    sample: Sample,
+    sample: WeightedRows,
     settings: Settings,
     rng: np.random.Generator,
     *,
-    held_out: Sample | None = None,
+    held_out: WeightedRows | None = None,
     on_pass: Callable[[], object] | None = None,
-) -> Fit:
+) -> EMResult:
     """Iterate until the objective stalls; with `held_out`, return the mixture that suits those rows best."""
     is_plain = settings.batch_size is None or settings.batch_size >= len(sample.weights)
     passes = (
@@ -112,10 +112,12 @@ def run_em(
             on_pass()
         if stalled >= patience:
             break
-    return Fit(best, history, stalled >= patience)
+    return EMResult(best, history, stalled >= patience)
 
 
-def _plain_passes(mixture: Mixture, sample: Sample, settings: Settings) -> Iterator[tuple[Mixture, float]]:
+def _plain_passes(
+    mixture: Mixture, sample: WeightedRows, settings: Settings
+) -> Iterator[tuple[Mixture, float]]:
     total = sample.weights.sum()
     while True:
         moments, objective = _expect(mixture, sample, settings, total)
@@ -125,7 +127,7 @@ def _plain_passes(mixture: Mixture, sample: Sample, settings: Settings) -> Itera
 
 
 def _batch_passes(
-    mixture: Mixture, sample: Sample, settings: Settings, rng: np.random.Generator
+    mixture: Mixture, sample: WeightedRows, settings: Settings, rng: np.random.Generator
 ) -> Iterator[tuple[Mixture, float]]:
     """Stepwise EM (Cappe & Moulines 2009): long steps at first, then short ones to average the noise."""
     n, total = len(sample.weights), sample.weights.sum()
@@ -145,7 +147,9 @@ def _batch_passes(
         yield mixture, float(np.mean(objectives) + prior)
 
 
-def _expect(mixture: Mixture, sample: Sample, settings: Settings, total: float) -> tuple[_Moments, float]:
+def _expect(
+    mixture: Mixture, sample: WeightedRows, settings: Settings, total: float
+) -> tuple[_Moments, float]:
     """The moments, scaled to rows of `total` weight, and the mean log likelihood."""
     sums = expectation(mixture, sample.observations, sample.weights, negligible=settings.negligible)
     weight = sample.weights.sum()
@@ -193,3 +197,178 @@ def floored(covariances: Floats, scale: Floats) -> Floats:
         rebuilt = (axes * np.maximum(variances, _VARIANCE_FLOOR)[:, None, :]) @ axes.swapaxes(1, 2)
         return 0.5 * (rebuilt + rebuilt.swapaxes(1, 2)) * units
     return covariances
+
+
+_MAX_ROWS = 20_000
+_LLOYD_STEPS = 8
+
+
+def thinned(sample: WeightedRows, rng: np.random.Generator, size: int = _MAX_ROWS) -> WeightedRows:
+    """At most `size` random rows, in their order."""
+    rows = np.flatnonzero(sample.weights)
+    return sample.take(rows if len(rows) <= size else np.sort(rng.choice(rows, size, replace=False)))
+
+
+def rough_gaussian(sample: WeightedRows) -> Mixture:
+    """A diagonal Gaussian of about the data's place and size, which very noisy values do not sway."""
+    rows = sample.observations
+    noise = rows.noise if rows.noise.ndim == 2 else np.diagonal(rows.noise, axis1=1, axis2=2)
+    if rows.projection is not None:
+        is_seen = ~np.isnan(rows.values)
+        matrix, values = rows.projection[is_seen], rows.values[is_seen]
+        mean = np.linalg.lstsq(matrix, values)[0]
+        variance = np.mean((values - matrix @ mean) ** 2) / np.mean((matrix**2).sum(1))
+        return Mixture(np.zeros(1), mean[None], (variance or 1.0) * np.eye(rows.dims)[None])
+    mean, variances = np.zeros(rows.dims), np.ones(rows.dims)
+    for dim in range(rows.dims):
+        if (is_seen := ~np.isnan(rows.values[:, dim])).any():
+            values, errors = rows.values[is_seen, dim], noise[is_seen, dim]
+            values = values[
+                errors <= 100 * np.quantile(errors, 0.25) + np.median(abs(values - np.median(values))) ** 2
+            ]
+            mean[dim] = values.mean()
+            variances[dim] = values.var() if np.ptp(values) else 1.0
+    return Mixture(np.zeros(1), mean[None], np.diag(variances)[None])
+
+
+def spread_of(gaussian: Mixture) -> Floats:
+    return np.sqrt(np.diagonal(gaussian.covariances[0]))
+
+
+def one_gaussian(sample: WeightedRows, rng: np.random.Generator) -> Mixture:
+    """The single Gaussian that fits the rows, whatever their subsets."""
+    sample = thinned(sample, rng)
+    sample = WeightedRows(
+        replace(sample.observations, subset=None, members=None), sample.weights / sample.weights.mean()
+    )
+    rough = rough_gaussian(sample)
+    settings = Settings(
+        spread_of(rough), max_iter=40, tol=1e-4, prior_covariance=rough.covariances, prior_rows=0.1
+    )
+    return run_em(rough, sample, settings, rng).mixture
+
+
+def clustered_start(
+    sample: WeightedRows, components: int, rng: np.random.Generator, *, emphasis: Floats | float = 0.0
+) -> Mixture:
+    """k-means on whitened rows. `emphasis` (D,) adds weight to dimensions that should be cut finely."""
+    sample = thinned(sample, rng)
+    overall = one_gaussian(sample, rng)
+    rows = replace(sample.observations, subset=None, members=None)
+    filled = condition(overall, rows, targets=range(overall.dims))
+    points, doubt = filled.mean[:, :, 0].T, filled.variance[:, :, 0].T
+
+    centred = points - overall.means
+    whitened = np.linalg.solve(np.linalg.cholesky(overall.covariances[0]), centred.T).T
+    labels = _k_means(
+        np.hstack([whitened, centred * emphasis / spread_of(overall)]), sample.weights, components, rng
+    )
+
+    weights = sample.weights / sample.weights.mean()
+    # One imagined row keeps a tiny or empty cluster's covariance sensible.
+    imagined = overall.covariances[0] / components ** (2 / overall.dims)
+    numbers, means, covariances = [], [], []
+    for label in range(components):
+        own, share = points[labels == label], weights[labels == label]
+        mean = np.average(own, axis=0, weights=share) if len(own) else overall.means[0]
+        scatter = (own - mean).T * share @ (own - mean) + 0.1 * np.diag(share @ doubt[labels == label])
+        numbers.append(share.sum() + 1)
+        means.append(mean)
+        covariances.append((scatter + imagined) / numbers[-1])
+    start = Mixture(np.log(numbers), np.array(means), floored(np.array(covariances), spread_of(overall)))
+    return start.normalised()
+
+
+def _k_means(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    from scipy.cluster.vq import vq
+    from sklearn.cluster import kmeans_plusplus
+
+    seed = int(rng.integers(2**31))
+    centres = kmeans_plusplus(points, min(count, len(points)), sample_weight=weights, random_state=seed)[0]
+    for _ in range(_LLOYD_STEPS):
+        labels = vq(points, centres, check_finite=False)[0]
+        totals = np.bincount(labels, weights, len(centres))[:, None]
+        sums = np.transpose([np.bincount(labels, weights * column, len(centres)) for column in points.T])
+        np.divide(sums, totals, out=centres, where=totals > 0)
+    return np.asarray(labels)
+
+
+_PARTIAL_PASSES = 20
+
+
+def objective(mixture: Mixture, sample: WeightedRows, settings: Settings) -> float:
+    return sample.mean_log_density(mixture) + log_prior(mixture, settings) / float(sample.weights.sum())
+
+
+def split_and_merge(
+    fit: EMResult,
+    sample: WeightedRows,
+    settings: Settings,
+    rng: np.random.Generator,
+    *,
+    tries: int,
+    held_out: WeightedRows | None,
+) -> EMResult:
+    """Keep moves that raise the objective, until the `tries` most promising ones all fail."""
+
+    def score(mixture: Mixture) -> float:
+        return (
+            objective(mixture, sample, settings) if held_out is None else held_out.mean_log_density(mixture)
+        )
+
+    k = len(fit.mixture)
+    is_fixed = np.zeros(k, bool) | settings.fix_weights | settings.fix_means | settings.fix_covariances
+    best = score(fit.mixture)
+    # More moves than components would only be chasing the slow tail of EM.
+    for _ in range(k):
+        moves = (
+            move
+            for move in _ranked_moves(fit.mixture, thinned(sample, rng))
+            if not is_fixed[list(move)].any()
+        )
+        for move in islice(moves, tries):
+            rest = ~np.isin(np.arange(k), move)
+            partial = replace(
+                settings, max_iter=_PARTIAL_PASSES, fix_weights=rest, fix_means=rest, fix_covariances=rest
+            )
+            settled = run_em(_moved(fit.mixture, *move), sample, partial, rng).mixture
+            trial = run_em(settled, sample, settings, rng, held_out=held_out)
+            if (trial_score := score(trial.mixture)) > best + 10 * settings.tol:
+                fit, best = trial, trial_score
+                break
+        else:
+            break
+    return fit
+
+
+def _ranked_moves(mixture: Mixture, sample: WeightedRows) -> Iterator[tuple[int, int, int]]:
+    """Pairs that share the most rows, each with the two components whose rows are the least likely."""
+    posterior = condition(mixture, sample.observations)
+    shares = posterior.weights * sample.weights[:, None]
+    overlap = shares.T @ posterior.weights
+    norms = np.sqrt(np.diagonal(overlap)) + 1e-100
+    misfit = -posterior.log_density @ shares / (shares.sum(0) + 1e-100)
+    first, second = np.triu_indices(len(mixture), 1)
+    for pair in np.argsort(-(overlap / norms / norms[:, None])[first, second]):
+        merged = int(first[pair]), int(second[pair])
+        for split in islice((int(k) for k in np.argsort(-misfit) if k not in merged), 2):
+            yield *merged, split
+
+
+def _moved(mixture: Mixture, keep: int, freed: int, split: int) -> Mixture:
+    weights, means, covariances = mixture.weights, mixture.means.copy(), mixture.covariances.copy()
+    pair = [keep, freed]
+    means[keep] = np.average(means[pair], axis=0, weights=weights[pair])
+    covariances[keep] = np.average(covariances[pair], axis=0, weights=weights[pair])
+    weights[keep] = weights[pair].sum()
+
+    variances, axes = np.linalg.eigh(covariances[split])
+    step = 0.7 * np.sqrt(variances[-1]) * axes[:, -1]
+    halves = [freed, split]
+    means[halves] = means[split] + [step, -step]
+    covariances[halves] = covariances[split] - np.outer(step, step)
+    weights[halves] = weights[split] / 2
+    return Mixture.from_weights(weights, means, covariances)
+
+
+Sample = WeightedRows  # Until its importers have moved.

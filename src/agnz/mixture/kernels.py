@@ -20,7 +20,7 @@ import numpy as np
 from agnz.core import simd
 from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline, kernel
-from agnz.core.simd import WIDTH, Lanes, Slots, Variable, each_size, formula, get, put, span, where
+from agnz.core.simd import WIDTH, Slots, Variable, each_size, formula, get, put, span, where
 from agnz.mixture.observations import Rows
 
 _LOG_2_PI = math.log(2.0 * math.pi)
@@ -172,7 +172,9 @@ def _score(space: Workspace, cells: Floats, detections: int, measured: int, plac
     fit[_CHI2] = where(chi2.value < precision.huge, chi2.value, precision.huge)
     log_precision = simd.log(fraction.value) + twos.value * simd.LOG_2
     fit[_WEIGHT] += 0.5 * (log_precision - fit[_CHI2] - simd.full(cells, detections) * _LOG_2_PI)
-    fit[_ROUNDING] = where(rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge)
+    fit[_ROUNDING] = where(
+        rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge
+    )
 
 
 @formula
@@ -402,7 +404,10 @@ def sum_rows(
             if slot >= detections:
                 _truncate(space, slot, 0, count, size)
         for place in range(count):
-            at, log_factor = place * _FIT_SIZE + _WEIGHT, log_factors[row, blocks.population[space.live[place]]]
+            at, log_factor = (
+                place * _FIT_SIZE + _WEIGHT,
+                log_factors[row, blocks.population[space.live[place]]],
+            )
             put(space.fits, at, get(space.fits, at) + log_factor)
             _score(space, seen, detections, measured, place, place * size)
         peak, whole, _, rounding = _normalise(space.fits, 0, count)

@@ -106,7 +106,9 @@ def condition_blocks(
     # A subset with fewer blocks than are listed leaves the rest as they are.
     lanes = aligned((1 + 2 * len(targets), n, listed * WIDTH), dtype, zeroed=len(blocks.starts) > 2)
     moments = lanes[1:].reshape(2, len(targets), *lanes.shape[1:])
-    out = Conditionals(np.array(log_factors, float, order="C"), np.empty(n), np.empty((n, 2)), lanes[0], moments)
+    out = Conditionals(
+        np.array(log_factors, float, order="C"), np.empty(n), np.empty((n, 2)), lanes[0], moments
+    )
 
     def work(start: int, stop: int) -> None:
         space = Workspace.of(blocks, max(dims, observations.dims) + len(targets) + 1)
@@ -154,7 +156,11 @@ def expectation(
     members, rows, projection = observations.members_of(mixture), observations.rows, observations.projection
     n, weights = len(observations), np.require(weights, np.float64, ["C", "W"])
     population = np.zeros(len(mixture), np.int64) if population is None else np.asarray(population, np.int64)
-    factors = np.zeros((n, population.max() + 1)) if log_factors is None else np.array(log_factors, float, order="C")
+    factors = (
+        np.zeros((n, population.max() + 1))
+        if log_factors is None
+        else np.array(log_factors, float, order="C")
+    )
     if (weights.shape, len(factors), population.shape) != ((n,), n, (len(mixture),)) or not (
         0 <= population.min() <= population.max() < factors.shape[1]
     ):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agnz.core.arrays import Bools, Floats
-from agnz.mixture.em import Sample
+from agnz.mixture.em import WeightedRows
 from agnz.mixture.gaussians import Mixture
 from agnz.mixture.posterior import Statistics, expectation
 
@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-4
 class Stratum(NamedTuple):
     """Rows among which the components are more or less common than overall, by `log_factors` (K,)."""
 
-    sample: Sample
+    sample: WeightedRows
     log_factors: Floats | float = 0.0
 
 
@@ -59,7 +59,9 @@ def refine(
         return Statistics.total(list(_terms(mixture, strata, plan, rng)))
 
     total = float(sum(stratum.sample.weights.sum() for stratum in strata))
-    return ascend(start, statistics, total=total, steps=plan.steps, rate=plan.rate, prior_rows=plan.prior_rows)
+    return ascend(
+        start, statistics, total=total, steps=plan.steps, rate=plan.rate, prior_rows=plan.prior_rows
+    )
 
 
 def _terms(
@@ -110,7 +112,9 @@ def ascend(
         scale = (1 - _MOMENTUM) / np.maximum(number, length)
         growth = np.clip((sums.counts - sums.counts.sum() * mixture.weights) / number, -1, 1)
         stretch *= scale[:, None, None]
-        for old, new in zip(velocity, [(1 - _MOMENTUM) * growth, shift * scale[:, None], stretch], strict=True):
+        for old, new in zip(
+            velocity, [(1 - _MOMENTUM) * growth, shift * scale[:, None], stretch], strict=True
+        ):
             old *= _MOMENTUM
             old += new
 

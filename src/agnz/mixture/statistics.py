@@ -1,0 +1,3 @@
+"""Moved: import these from `agnz.mixture`."""
+
+from agnz.mixture.posterior import Statistics, expectation, posterior_moments  # noqa: F401
