@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from agnz.analysis.summary import TextTable
+from agnz.analysis import TextTable
 from agnz.core.columns import floats
 from agnz.models.base import Model
 from scripts.builtin.folds import refitted

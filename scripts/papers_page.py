@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 import agnz
-from agnz.analysis.completeness import COLOUR_CUT, COLOUR_NAME
-from agnz.analysis.summary import percent
+from agnz.analysis import COLOUR_CUT, COLOUR_NAME, percent
 from agnz.core.columns import floats
 from agnz.models import glowacki, xdqso
 from agnz.models.glowacki.largess import CLASSES

@@ -6,6 +6,7 @@ import pytest
 import agnz
 from agnz.catalogue import as_arrow, write_table
 from agnz.cli.app import main
+from agnz.core.errors import naming_shell_options
 from agnz.pipeline import predict_file
 from tests.analysis.samples import column, radio_sources
 
@@ -42,14 +43,16 @@ def test_commands_equal_their_python_calls(run):
         ("nz", agnz.nz),
         ("absorption", agnz.analysis.absorption),
     ):
-        assert run(f"{name} in.fits -m radio --json") == call(radio_sources(), "radio").to_dict()
+        printed = run(f"{name} in.fits -m radio --json")
+        with naming_shell_options():
+            assert printed == call(radio_sources(), "radio").to_dict()
 
 
 @pytest.mark.parametrize(
     "saved",
     [
         "result.fits",
-        "result.csv",
+        "result.csv -m radio",
         "result.fits --pdf pdf.parquet",
         "slim.fits --pdf pdf.parquet",
         "result.csv --pdf pdf.parquet",

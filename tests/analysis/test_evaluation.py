@@ -7,7 +7,7 @@ from sklearn import calibration, metrics
 
 import agnz
 from agnz import AgnzError, Quality
-from agnz.analysis import compare, distribution, evaluate
+from agnz.analysis import compare, evaluate, statistics
 from tests.analysis.samples import CLASSES, column, gaussian_prediction, radio_sources, scored_sample, w1_of
 
 
@@ -59,7 +59,9 @@ def test_class_scores_match_scikit_learn(case):
         assert scores.brier.value == pytest.approx(metrics.brier_score_loss(member, probability))
         assert scores.purity.value == pytest.approx(metrics.precision_score(member, best == name))
         assert scores.completeness.value == pytest.approx(metrics.recall_score(member, best == name))
-        observed, predicted = calibration.calibration_curve(member, probability, n_bins=10)
+        observed, predicted = calibration.calibration_curve(
+            member, probability, n_bins=10, strategy="uniform"
+        )
         np.testing.assert_allclose(
             [scores.reliability.observed, scores.reliability.predicted], [observed, predicted]
         )
@@ -88,7 +90,7 @@ def test_errors_match_a_real_bootstrap():
     prediction, means, widths, z, probabilities, labels = scored_sample(800, overconfidence=1.6)
     result, offset, pit = evaluate(prediction), (means - z) / (1 + z), stats.norm.cdf(z, means, widths)
 
-    def statistics(rows):
+    def figures(rows):
         member, ranks = labels[rows] == "qso", stats.rankdata(probabilities[rows, 2])
         auc = (ranks[member].mean() - (member.sum() + 1) / 2) / (~member).sum()
         ks = stats.ks_1samp(pit[rows], lambda value: value, method="asymp").statistic
@@ -101,7 +103,7 @@ def test_errors_match_a_real_bootstrap():
         ]
 
     expected = np.std(
-        [statistics(rows) for rows in np.random.default_rng(0).integers(800, size=(400, 800))], axis=0
+        [figures(rows) for rows in np.random.default_rng(0).integers(800, size=(400, 800))], axis=0
     )
     ours = [
         *(result[name].error for name in ("scatter", "bias", "outlier_rate", "pit_ks")),
@@ -111,7 +113,7 @@ def test_errors_match_a_real_bootstrap():
 
 
 def test_large_samples_keep_their_order_statistics(case, monkeypatch):
-    monkeypatch.setattr(distribution, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(statistics, "EXACT_ROWS", 1000)
     exact, binned = case[0], evaluate(scored_sample(9000, overconfidence=1.4)[0])
     assert binned["scatter"].value != exact["scatter"].value
     for name in ("scatter", "bias", "pit_ks"):
@@ -190,9 +192,9 @@ def test_models_side_by_side():
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({}, {}, "--z-column"),
+        ({}, {}, "z_column="),
         ({"z_spec": [0.0]}, {}, "nothing to evaluate"),
-        ({"z_spec": [1.0]}, {"z_column": "zspec"}, "no column 'zspec'; the input has z_spec"),
+        ({"z_spec": [1.0]}, {"z_column": "zspec"}, "no column 'zspec' for z_column=; did you mean z_spec"),
         ({"z_spec": [1.0], "size": [1.5]}, {"by": "size"}, "give the edges"),
         ({"z_spec": [1.0]}, {"by": {"redshift": [2, 1]}}, "increasing"),
         ({"z_spec": [[1.0, 2.0]]}, {}, "several values"),

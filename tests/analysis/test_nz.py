@@ -5,7 +5,7 @@ from scipy import stats
 import agnz
 from agnz import AgnzError, Quality
 from agnz.analysis import hierarchical, nz
-from agnz.analysis.reservoir import Reservoir
+from agnz.analysis.statistics import Reservoir
 from agnz.crossmatch import MatchFlag
 from tests.analysis.samples import column, gaussian_prediction, radio_sources, scored_sample, w1_of
 
@@ -18,7 +18,8 @@ def test_stack_and_medians_match_scipy():
         np.diff(stats.norm.cdf(edges, means[:, None], widths[:, None])),
     )
     np.testing.assert_allclose(result.stacked, binned.mean(axis=0), atol=1e-6)
-    np.testing.assert_allclose(result.stacked_error, stats.sem(binned, ddof=0), rtol=1e-4)
+    counting = stats.binom.std(9000, binned.mean(axis=0)) / 9000
+    np.testing.assert_allclose(result.stacked_error, np.hypot(counting, result.model_error), rtol=1e-4)
     np.testing.assert_allclose(result.medians, np.histogram(means, edges)[0] / 9000, atol=2e-4)
     assert result.hierarchical is None
 
@@ -155,19 +156,14 @@ def test_hierarchical_does_not_take_a_colour_cut_for_a_shift(cut):
     assert distance(found.hierarchical.mean, z, found.edges) < distance(found.stacked, z, found.edges) + 0.02
 
 
-@pytest.mark.parametrize("name", ["radio", "glowacki2017", "glowacki2017-lda"])
-def test_a_csv_result_finds_its_model(tmp_path, name):
-    prediction = agnz.load(name).predict(radio_sources())
+def test_a_csv_result_asks_for_its_model(tmp_path):
+    prediction = agnz.load("radio").predict(radio_sources())
     prediction.write(tmp_path / "result.csv")
-    result = nz(tmp_path / "result.csv")
-    assert result.model == name
-    np.testing.assert_allclose(result.stacked, nz(prediction).stacked, atol=1e-5)
-
-
-def test_a_csv_result_of_other_priors_is_not_taken_for_the_default(tmp_path):
-    agnz.load("radio", class_fractions="equal").predict(radio_sources()).write(tmp_path / "result.csv")
-    with pytest.raises(AgnzError, match="--pdf"):
+    with pytest.raises(AgnzError, match="add model="):
         nz(tmp_path / "result.csv")
+    np.testing.assert_allclose(
+        nz(tmp_path / "result.csv", "radio").stacked, nz(prediction).stacked, atol=1e-5
+    )
 
 
 def test_one_source_says_little_of_its_population():
@@ -209,15 +205,15 @@ def test_reservoir_is_fair_and_independent_of_the_blocks():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"bins": 0}, "--bins"),
-        ({"bins": [1.0]}, "--bins"),
+        ({"bins": 0}, "bins="),
+        ({"bins": [1.0]}, "bins="),
         ({"z_edges": [1, 0.4]}, "increasing"),
-        ({"flux_cuts": [20]}, "--flux-column"),
-        ({"include": "everything"}, "--include"),
-        ({"pure": True}, "--pure"),
+        ({"flux_cuts": [20]}, "flux_column="),
+        ({"include": "everything"}, "include="),
+        ({"pure": True}, "pure="),
         ({"weight": "w"}, "weight of 0"),
         ({"reference": [0.0]}, "no positive redshift"),
-        ({"reference": {"a": [1.0]}}, "--reference-column"),
+        ({"reference": {"a": [1.0]}}, "reference_column="),
     ],
 )
 def test_bad_calls_name_the_remedy(options, message):

@@ -4,8 +4,7 @@ from scipy import integrate, stats
 
 import agnz
 from agnz import AgnzError, Quality
-from agnz.analysis import absorption, line_position, probability_behind, redshift_path, select
-from agnz.analysis.completeness import COLOUR_NAME
+from agnz.analysis import COLOUR_NAME, absorption, line_position, probability_behind, redshift_path, select
 from tests.analysis.samples import column, gaussian_prediction, point_sources, radio_sources, scored_sample
 
 
@@ -31,7 +30,9 @@ def test_a_density_keeps_the_best_rows_in_order():
 def test_class_and_range_are_joint():
     prediction = agnz.load("radio").predict(radio_sources())
     parts = [
-        select(prediction, of_class=name, z_range=(0.4, 1), min_probability=0).expected
+        select(
+            prediction, of_class=name, z_range=(0.4, 1), min_probability=0, include="poor_fit,extrapolated"
+        ).expected
         for name in ("lerg", "herg", "qso", "sf")
     ]
     assert sum(parts) == pytest.approx(np.nansum(prediction.pdf.probability(0.4, 1)), rel=2e-3)
@@ -48,7 +49,7 @@ def test_extended_and_unanswered_rows_are_left_out():
     result = select(prediction, min_probability=0.2)
     assert (list(result.table["row"]), result.left_out) == (
         [0],
-        {"unanswered": 1, "extended": 1, "too_faint": 0},
+        {"unanswered": 1, "extended": 1, "too_faint": 0, "poor_fit": 0, "extrapolated": 0},
     )
     assert len(select(prediction, min_probability=0.2, keep_extended=True)) == 2
     assert len(select(prediction, min_probability=0.9).table) == 0
@@ -62,6 +63,7 @@ def test_the_quasar_catalogue_and_its_curves():
     )
     photometry = agnz.photometry.resolve(table, agnz.load("quasar").request).extract(table)
     chosen = (column(predicted, "p_qso") > 0.2) & (photometry.magnitude("g")[0] < 21.5)
+    chosen &= column(predicted, "quality_flags").astype(int) & (Quality.POOR_FIT | Quality.EXTRAPOLATED) == 0
     found = result.table
     np.testing.assert_array_equal(found["simulated_id"], np.flatnonzero(chosen))
     np.testing.assert_allclose(
@@ -88,7 +90,7 @@ def test_the_quasar_catalogue_and_its_curves():
         ({"of_class": "blazar"}, "its classes are"),
         ({"z_range": (2, 1)}, "lower redshift"),
         ({"z_range": (2,)}, "two redshifts"),
-        ({"of_class": "qso", "density": 3}, "--area"),
+        ({"of_class": "qso", "density": 3}, "area="),
         ({"of_class": "qso", "min_probability": 20}, "fraction"),
         ({"of_class": "qso", "z_range": (1, 2)}, "not split by class"),
         ({"quasar_catalogue": True}, "xdqsoz"),
@@ -125,8 +127,8 @@ def test_a_sample_totals_its_paths_and_keeps_every_row():
         prediction, line="z_line", band_mhz=(1420.405751768 / 1.4, 1420.405751768 / 2), velocity=0
     )
     assert result.z_range == pytest.approx((0.4, 1.0))
-    assert (result.path, result.path_highest, result.in_band, result.lines_behind) == pytest.approx(
-        (0.9, 1.5, 1, 1), abs=1e-3
+    assert (result.path, result.path_left_out, result.in_band, result.lines_behind) == pytest.approx(
+        (0.9, 0.6, 1, 1), abs=1e-3
     )
     np.testing.assert_allclose(column(result.arrow, "p_in_front"), [0, 1, np.nan], atol=1e-5)
 

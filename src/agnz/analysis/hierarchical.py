@@ -4,12 +4,27 @@ A shift w(z) is fitted to the rows' colours given their brightness, so a flux li
 A selection by colour, or an error of the model, can still mimic it, and then the stack is the better
 estimate. So the shift is applied only as far as something else bears it out. N(z) is the mean of the p(z)
 that it has reweighted.
+
+The likelihood of a row is (p . w) / (r . w), where p holds its bin probabilities and r those that the model
+gives from brightness alone (after Hogg, Myers & Bovy 2010). ln w is a Gaussian process in ln(1 + z), whose
+amplitude is averaged over by its evidence.
 """
 
-import numpy as np
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from agnz.analysis.shift import Likelihood, correlation_root, draw_shifts
-from agnz.core.arrays import Floats
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band
+from agnz.analysis.stacking import bin_centres, correlation, in_bins
+from agnz.analysis.statistics import Reservoir, Sorted
+from agnz.core.arrays import Floats, Ints
+from agnz.core.columns import from_numpy
+from agnz.core.errors import AgnzError, option
+from agnz.models import Model
+from agnz.models.prediction import INTERVALS
+from agnz.photometry import Photometry
 
 DRAWS = 1000
 #: No model is exact, so no sample counts for more than this many rows when w is fitted.
@@ -18,12 +33,106 @@ TRUSTED_ROWS = 300
 SUPPORT_ERROR = 0.3
 #: The relative error of a calibrated model's stack in a bin, and the range of ln(1 + z) that it holds over.
 MODEL_ERROR, _MODEL_ERROR_LENGTH = 0.08, 0.1
-#: A shift gets no support from its fit if it leaves this much unexplained, as a share of what it explains.
+_AMPLITUDES, _LENGTH = (0.1, 0.3, 1.0, 3.0), 0.9
+_FITTED_ROWS = 10_000
+# A shift gets no support from its fit if it leaves this much unexplained, as a share of what it explains.
 _POOR_FIT = 0.2
-#: Between these chi2 for each row, left unexplained, the sample is ever more surely cut by colour.
+# Between these chi2 for each row, left unexplained, the sample is ever more surely cut by colour.
 _COLOUR_CUT = (0.05, 0.1)
+# Directions that hold less than this information for each row are noise.
+_RIDGE = 1e-3
 # No row may be impossible everywhere.
 _FLOOR = 1e-9
+# These models' p(z) is a recipe, not a prior times a likelihood, so dividing by a prior makes it worse.
+_EMPIRICAL = "glowacki2017"
+_SIMULATED_ROWS, _MAGNITUDE_STEP = 100_000, 0.2
+# A magnitude bin with fewer simulated rows than this leans on the overall prior.
+_PRIOR_ROWS = 5
+
+
+class Likelihood(NamedTuple):
+    """p and r are (rows, bins), and positive."""
+
+    posterior: Floats
+    baseline: Floats
+    weights: Floats
+
+    def value(self, shift: Floats) -> float:
+        factor = np.exp(shift - shift.max())
+        return float(self.weights @ np.log((self.posterior @ factor) / (self.baseline @ factor)))
+
+    def slope_and_information(self, shift: Floats) -> tuple[Floats, Floats]:
+        factor = np.exp(shift - shift.max())
+        scores = self.posterior / (self.posterior @ factor)[:, None]
+        scores -= self.baseline / (self.baseline @ factor)[:, None]
+        weighted = scores * self.weights[:, None]
+        return weighted.sum(axis=0) * factor, (weighted.T @ scores) * np.outer(factor, factor)
+
+    def explained(self, shift: Floats) -> float:
+        """The chi2 for each row that `shift` removes."""
+        return 2 * self.value(shift) / float(self.weights.sum())
+
+    def unexplained(self, shift: Floats) -> float:
+        """The chi2 for each row that setting every bin free would remove besides, less that of noise."""
+        shares = self.weights / self.weights.sum()
+        slope, information = self._replace(weights=shares).slope_and_information(shift)
+        inverse = np.linalg.inv(information + _RIDGE * np.eye(len(shift)))
+        return float(slope @ inverse @ slope - np.trace(inverse @ information) * np.square(shares).sum())
+
+
+class _Peak(NamedTuple):
+    """The Gaussian approximation to the posterior of ln w: `shift + spread @ N(0, 1)`."""
+
+    shift: Floats
+    spread: Floats
+    log_evidence: float
+
+
+def draw_shifts(likelihood: Likelihood, edges: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Posterior draws of ln w, (count, bins)."""
+    peaks: list[_Peak] = []
+    for amplitude in _AMPLITUDES:
+        start = peaks[-1].shift if peaks else np.zeros(len(edges) - 1)
+        peaks.append(_find_peak(likelihood, amplitude * correlation_root(edges, _LENGTH), start))
+    evidence = np.array([peak.log_evidence for peak in peaks])
+    evidence = np.exp(evidence - evidence.max())
+    return np.concatenate(
+        [
+            peak.shift + rng.standard_normal((share, len(peak.shift))) @ peak.spread.T
+            for peak, share in zip(peaks, rng.multinomial(count, evidence / evidence.sum()), strict=True)
+        ]
+    )
+
+
+def correlation_root(edges: Floats, length: float) -> Floats:
+    """The Cholesky factor of a Matern 3/2 correlation, with a little freedom for each bin alone."""
+    return np.linalg.cholesky(correlation(bin_centres(edges), length) + 1e-3 * np.eye(len(edges) - 1))
+
+
+def _find_peak(likelihood: Likelihood, root: Floats, start: Floats) -> _Peak:
+    """Fisher scoring with step halving, in units where the prior is N(0, 1)."""
+
+    def height_at(point: Floats) -> float:
+        return likelihood.value(root @ point) - float(point @ point) / 2
+
+    position = np.linalg.solve(root, start)
+    height = height_at(position)
+    for _ in range(50):
+        slope, information = likelihood.slope_and_information(root @ position)
+        gradient, precision = root.T @ slope - position, root.T @ information @ root + np.eye(len(root))
+        step = np.linalg.solve(precision, gradient)
+        if gradient @ step < 1e-2:
+            break
+        step /= max(1.0, np.abs(root @ step).max() / 3)
+        for _ in range(30):
+            if (reached := height_at(position + step)) > height:
+                break
+            step /= 2
+        else:
+            break
+        position, height = position + step, reached
+    factor = np.linalg.cholesky(precision)
+    return _Peak(root @ position, root @ np.linalg.inv(factor).T, height - np.log(np.diag(factor)).sum())
 
 
 def infer_fractions(
@@ -87,3 +196,135 @@ def _support(colours: Likelihood, edges: Floats, shift: Floats, overall: Floats)
     if from_colours.std() > from_brightness.std():
         support = max(support, 1 - misfit / (_POOR_FIT * max(colours.explained(shift), _FLOOR)))
     return float(np.clip(support, 0, 1) * np.interp(misfit, _COLOUR_CUT, (1, 0)))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The population's share in each bin. `draws`, (1000, bins), carries the correlations between bins."""
+
+    mean: Floats
+    error: Floats
+    lo68: Floats
+    hi68: Floats
+    lo95: Floats
+    hi95: Floats
+    draws: Floats = field(repr=False)
+
+    @classmethod
+    def of(cls, draws: Floats) -> Posterior:
+        levels = [0.5 + side * INTERVALS[name] / 2 for name in ("68", "95") for side in (-1, 1)]
+        lo68, hi68, lo95, hi95 = np.quantile(draws, levels, axis=0)
+        return cls(draws.mean(axis=0), draws.std(axis=0), lo68, hi68, lo95, hi95, draws)
+
+
+class PopulationDraws(NamedTuple):
+    """Draws of the `photometric` sources in each bin of `edges`, and the sources of `known` redshift."""
+
+    edges: Floats
+    photometric: Floats
+    known: Sorted
+
+    def shares(self, edges: Floats) -> Floats:
+        """(DRAWS, bins), for edges that are among the fit's own or beyond them."""
+        counts = self.photometric @ in_bins((self.edges[1:] + self.edges[:-1]) / 2, edges)
+        if total := self.known.total:
+            # These rows too are only a sample of their population.
+            effective = total / np.square(self.known.weights).sum()
+            binned = self.known.histogram(np.array([-np.inf, *edges, np.inf]))
+            resampled = np.random.default_rng(0).gamma(effective * binned, size=(DRAWS, len(binned))) + 1e-300
+            counts += total * resampled[:, 1:-1] / resampled.sum(axis=1, keepdims=True)
+        return counts / (self.photometric[0].sum() + total)
+
+
+class HierarchicalFit:
+    """Keeps a fair sample of a run's photometric rows, and fits the population's N(z) to it."""
+
+    def __init__(self, run: Run, edges: Floats) -> None:
+        self._run, self._edges, self._sample = run, edges, Reservoir(_FITTED_ROWS)
+        self._weight_squared = 0.0
+        self.prior = None if run.name.startswith(_EMPIRICAL) else _prior(run, edges)
+        self.notes: list[str] = []
+        self._column_map = None
+        if self.prior is None:
+            self.notes.append(
+                f"There is no hierarchical estimate: the p(z) of {run.name} is no known posterior."
+            )
+        elif run.find_model() and run.column_map:
+            # The bands that samples are usually limited by.
+            self._bands = list(dict.fromkeys([reference_band(run), *({"radio"} & set(bands_read(run)))]))
+            self._column_map = run.column_map
+            run.read_columns(self._column_map)
+        else:
+            self.notes.append(
+                "There is no hierarchical estimate: without the model and the photometry, a flux limit "
+                f"cannot be told from a shift in redshift. Run on the catalogue with {option('model')}."
+            )
+
+    def add(self, rows: PredictedRows, probabilities: Floats, weight: Floats) -> None:
+        if (column_map := self._column_map) is None:
+            return
+        offered = np.flatnonzero((weight > 0) & ~rows.is_known)
+
+        def columns_of(picks: Ints) -> list[np.ndarray]:
+            kept = offered[picks]
+            found = column_map.extract(rows.table.take(from_numpy(kept))).only(self._bands)
+            return [
+                probabilities[kept],
+                weight[kept],
+                found.flux.T,
+                found.error.T,
+                found.is_limit.T,
+                found.flags,
+            ]
+
+        self._weight_squared += float(np.square(weight[offered]).sum())
+        self._sample.offer(len(offered), columns_of, weight[offered])
+
+    def draws(self, stack: Floats, known: Sorted) -> PopulationDraws | None:
+        """`stack` is the sum of the photometric rows' p(z). None where `notes` say why not."""
+        if self._column_map is None or self.prior is None or self._run.model is None:
+            return None
+        if not self._weight_squared:
+            return PopulationDraws(self._edges, np.zeros((DRAWS, len(stack))), known)
+        probabilities, weights, *parts = self._sample.columns()
+        weights, total = np.maximum(weights, 1 / self._sample.cutoff), stack.sum()
+        brightness = Photometry(tuple(self._bands), *(np.ascontiguousarray(part.T) for part in parts))
+        baseline = _from_brightness(self._run.model, brightness, self._edges, self.prior)
+        count = total**2 / self._weight_squared
+        with threadpool_limits(1, "blas"):
+            shares = infer_fractions(
+                probabilities, baseline, weights, self._edges, stack / total, self.prior, count
+            )
+        return PopulationDraws(self._edges, total * shares, known)
+
+
+def _prior(run: Run, edges: Floats) -> Floats | None:
+    """The share of each bin in the N(z) that p(z) assumes; None if the model does not state it."""
+    if not (saved := run.meta.get("redshift_prior")):
+        return None
+    if run.find_model() and run.model:
+        return run.model.redshift_prior(edges)
+    return np.diff(np.interp(edges, saved["edges"], np.append(0, np.cumsum(saved["probabilities"]))))
+
+
+def _from_brightness(model: Model, brightness: Photometry, edges: Floats, prior: Floats) -> Floats:
+    """(rows, bins): what the model expects of each redshift from these bands alone."""
+    pdf = model.infer(brightness.only(model.request.names)).pdf
+    if pdf is not None and pdf.is_valid.any():
+        found = pdf.bin_probabilities(edges)
+        return np.where(np.isnan(found), prior, found)
+
+    # The model gives no answer without colours, so its simulated sources are binned by magnitude.
+    only = {model.redshift_class: 1.0} if model.redshift_class else None
+    try:
+        simulated = model.draw(_SIMULATED_ROWS, np.random.default_rng(0), class_fractions=only)
+    except AgnzError:
+        return np.tile(prior, (len(brightness), 1))
+    drawn, magnitudes = (
+        quoted_magnitudes(each, brightness.bands[0]) for each in (simulated.photometry, brightness)
+    )
+    usable = np.isfinite(drawn + simulated.z)
+    steps = np.arange(drawn[usable].min(), drawn[usable].max() + _MAGNITUDE_STEP, _MAGNITUDE_STEP)
+    counts = np.histogram2d(drawn[usable], simulated.z[usable], [steps, edges])[0] + _PRIOR_ROWS * prior
+    shares = (counts / counts.sum(axis=1, keepdims=True))[np.searchsorted(steps[1:-1], magnitudes)]
+    return np.where(np.isnan(magnitudes)[:, None], prior, shares)

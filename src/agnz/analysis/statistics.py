@@ -1,15 +1,101 @@
-"""Statistics of a sample, each with its bootstrap standard error.
+"""Statistics of a stream of rows, in bounded memory, each with its bootstrap standard error.
 
 The bootstrap of a mean or a median has a closed form, which is what endless resampling would give. The
 others are resampled with a fixed seed.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from agnz.analysis.distribution import Sorted
 from agnz.core.arrays import Floats, Ints
+
+EXACT_ROWS = 100_000
+CELLS = 1 << 16
+
+
+class Scale(NamedTuple):
+    """An increasing map from values to [0, 1], whose equal steps are the cells of a large sample."""
+
+    to_unit: Callable[[Floats], Floats]
+    from_unit: Callable[[Floats], Floats]
+
+
+def _logit_to_unit(probability: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return (np.log(probability) - np.log1p(-probability)) / 74 + 0.5
+
+
+UNIFORM = Scale(lambda value: value, lambda unit: unit)
+# Cells 0.04% wide, for either sign, from 1e-4 to 20.
+RELATIVE = Scale(
+    lambda value: np.arcsinh(value / 1e-4) / 26 + 0.5, lambda unit: 1e-4 * np.sinh(26 * unit - 13)
+)
+# Confident classifiers crowd their probabilities against 0 and 1.
+LOGIT = Scale(_logit_to_unit, lambda unit: 1 / (1 + np.exp(37 - 74 * unit)))
+
+
+class Sorted(NamedTuple):
+    """Distinct values in increasing order, with the weight of each."""
+
+    values: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None = None) -> Sorted:
+        distinct, position = np.unique(values, return_inverse=True)
+        return cls(distinct, np.bincount(position, weights, len(distinct)).astype(float))
+
+    @property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    def weight_below(self, points: Floats, *, inclusive: bool) -> Floats:
+        cumulative = np.concatenate([[0.0], np.cumsum(self.weights)])
+        return cumulative[np.searchsorted(self.values, points, "right" if inclusive else "left")]
+
+    def below(self, limit: float) -> Sorted:
+        kept = self.values < limit
+        return Sorted(self.values[kept], self.weights[kept])
+
+    def histogram(self, edges: Floats) -> Floats:
+        return np.histogram(self.values, edges, weights=self.weights)[0]
+
+
+class Distribution:
+    """Keeps every value up to `EXACT_ROWS` of them, and past that their counts in 65,536 cells."""
+
+    def __init__(self, scale: Scale) -> None:
+        self._scale = scale
+        self._pending: list[tuple[Floats, Floats]] = []
+        self._cells: Floats | None = None
+        self.count = 0
+
+    def add(self, values: Floats, weights: Floats | None = None) -> None:
+        """Take in finite `values`, each of weight 1 unless `weights` says otherwise."""
+        if not len(values):
+            return
+        self.count += len(values)
+        self._pending.append((values, np.broadcast_to(1.0, len(values)) if weights is None else weights))
+        if self.count <= EXACT_ROWS:
+            return
+        if self._cells is None:
+            self._cells = np.zeros(CELLS)
+        for held, held_weights in self._pending:
+            cell = np.clip(self._scale.to_unit(held) * CELLS, 0, CELLS - 1).astype(np.intp)
+            np.add.at(self._cells, cell, np.ascontiguousarray(held_weights))
+        self._pending.clear()
+
+    def sorted(self) -> Sorted:
+        if self._cells is not None:
+            filled = np.flatnonzero(self._cells)
+            return Sorted.of(self._scale.from_unit((filled + 0.5) / CELLS), self._cells[filled])
+        if not self._pending:
+            return Sorted(np.empty(0), np.empty(0))
+        values, weights = zip(*self._pending, strict=True)
+        return Sorted.of(np.concatenate(values), np.concatenate(weights))
+
 
 RESAMPLES = 200
 _RESAMPLED_CELLS = 500
@@ -133,3 +219,52 @@ def _coarse_cells(weights: Floats) -> Ints:
 
 def _resample(counts: Floats, rng: np.random.Generator) -> Ints:
     return rng.multinomial(round(counts.sum()), counts / counts.sum(), RESAMPLES)
+
+
+def _uniform(row_numbers: Ints) -> Floats:
+    """A fixed pseudo-random number from 0 to 1 for each row, by SplitMix64's mixing."""
+    mixed = (row_numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return (mixed ^ (mixed >> np.uint64(31))) / 2.0**64
+
+
+class Reservoir:
+    """Holds the `size` rows of least random number over weight, so the sample does not depend on the blocks.
+
+    This is priority sampling: a kept row stands for a weight of at least `1 / cutoff`.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self._held = size, 0
+        self._parts: list[list[np.ndarray]] = []
+        self.cutoff = np.inf
+        self.seen = 0
+
+    def offer(
+        self, count: int, columns_of: Callable[[Ints], list[np.ndarray]], weights: Floats | float = 1.0
+    ) -> None:
+        """Offer the next `count` rows. `columns_of` is asked for those, counted from 0, that may stay."""
+        with np.errstate(over="ignore"):
+            keys = _uniform(np.arange(self.seen, self.seen + count)) / weights
+        rows = np.flatnonzero(keys < self.cutoff)
+        if len(rows):
+            self._parts.append([keys[rows], *columns_of(rows)])
+        self.seen += count
+        self._held += len(rows)
+        if self._held > 1.5 * self._size:
+            self._thin()
+
+    def columns(self) -> list[np.ndarray]:
+        """The sample, in the order offered; an empty list if nothing was."""
+        self._thin()
+        return self._parts[0][1:] if self._parts else []
+
+    def _thin(self) -> None:
+        if not self._parts:
+            return
+        columns = [np.concatenate(pieces) for pieces in zip(*self._parts, strict=True)]
+        if self._held > self._size:
+            self.cutoff, self._held = float(np.partition(columns[0], self._size)[self._size]), self._size
+            columns = [column[columns[0] < self.cutoff] for column in columns]
+        self._parts = [columns]

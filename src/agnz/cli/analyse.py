@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,18 +17,19 @@ from agnz.core.errors import AgnzError
 from agnz.core.files import atomic_path, check_writable
 
 if TYPE_CHECKING:
-    from agnz.analysis.run import Run
-    from agnz.analysis.summary import Summary
-    from agnz.models.base import Model
+    from agnz.analysis import Run, Summary
+    from agnz.models import Model
 
 
 def output_option(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="PATH", help=text)
 
 
-ZColumn = Annotated[str | None, with_value("--z-column", "COLUMN", "The known redshifts; z_spec by default.")]
+ZColumn = Annotated[
+    str | None, with_value("--z-column", "COLUMN", "The known redshifts; z_spec by default, or none.")
+]
 ClassColumn = Annotated[
-    str | None, with_value("--class-column", "COLUMN", "The known classes; spec_class by default.")
+    str | None, with_value("--class-column", "COLUMN", "The known classes; spec_class by default, or none.")
 ]
 IdColumn = Annotated[
     str | None, with_value("--id-column", "COLUMN", "The sources' names; name or id by default.")
@@ -37,9 +38,11 @@ Weight = Annotated[
     str | None, with_value("--weight", "COLUMN", "Weight the rows, for example by match_probability.")
 ]
 Include = Annotated[
-    str | None, with_value("--include", "KINDS", "Count these rows too: unmatched, extrapolated.")
+    str | None, with_value("--include", "KIND,...", "Count these rows too: unmatched, extrapolated.")
 ]
-Pure = Annotated[bool, typer.Option("--pure", help="Quasar models: every row is known to be a quasar.")]
+Pure = Annotated[
+    bool, typer.Option("--pure", help="No row is a star; for a quasar model, every row is a quasar.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Figure = Annotated[Path | None, with_value("--figure", "FILE", "Draw the result: .png, .pdf or .svg.")]
 
@@ -62,6 +65,7 @@ class Input:
     model_names: list[str]
     model_options: dict[str, Any]
     pdf: Path | None
+    known_z: str | None
 
     def models(self) -> list[Model]:
         if not self.model_names and (
@@ -75,13 +79,20 @@ class Input:
         if len(self.model_names) > 1:
             raise AgnzError("give one --model; only `agnz evaluate` compares several")
         model = next(iter(self.models()), None)
-        return {"data": self.files, "model": model, "pdf": self.pdf, "watch": watch, **reading}
+        return {
+            "data": self.files,
+            "model": model,
+            "pdf": self.pdf,
+            "known_z": self.known_z,
+            "watch": watch,
+            **reading,
+        }
 
     def check_outputs(
         self, *outputs: str | Path | None, overwrite: bool, also_read: Path | None = None
     ) -> None:
         """Refuse a destination now, not after the computation."""
-        from agnz.pipeline.files import check_distinct
+        from agnz.pipeline import check_distinct
 
         others = [self.model_options["largess"], self.model_options["redshift_prior"], self.pdf, also_read]
         check_distinct(
@@ -108,6 +119,7 @@ def _input(
     pdf: Annotated[
         Path | None, with_value("--pdf", "FILE", "The p(z) file that was saved with a result.")
     ] = None,
+    known_z: options.KnownZ = None,
     threads: options.Threads = None,
     *,
     model_options: dict[str, Any],
@@ -116,7 +128,7 @@ def _input(
     names = [
         name for given in model or [] for name in ([given] if Path(given).exists() else given.split(","))
     ]
-    return Input(inputs, names, model_options, pdf)
+    return Input(inputs, names, model_options, pdf, known_z)
 
 
 def analysis_command(command: Command) -> Command:
@@ -196,8 +208,10 @@ def evaluate_command(
     }
     result: Evaluation | Comparison
     if len(source.model_names) > 1:
+        if source.pdf:
+            raise AgnzError("give either photometry with --model, or a result with its --pdf, not both")
         models = dict(zip(source.model_names, source.models(), strict=True))
-        result = compare(source.files, models, pdf=source.pdf, watch=watch, **wanted, **reading)
+        result = compare(source.files, models, known_z=source.known_z, watch=watch, **wanted, **reading)
     else:
         result = evaluate(**source.arguments(reading), **wanted)
     if figure:
@@ -219,11 +233,11 @@ def nz_command(
     z_edges: options.ZEdges = None,
     flux_cuts: Annotated[
         str | None,
-        with_value("--flux-cuts", "MJY,...", "Also count above these radio fluxes; 20,50 by default."),
+        with_value("--flux-cuts", "MJY,...", "Also count above these 1.4 GHz fluxes; 20,50 by default."),
     ] = None,
     flux_column: Annotated[
         str | None,
-        with_value("--flux-column", "COLUMN[:UNIT]", "The flux to cut on; that at 1.4 GHz by default."),
+        with_value("--flux-column", "COLUMN[:UNIT]", "Cut on this flux, at its own frequency."),
     ] = None,
     weight: Weight = None,
     include: Include = None,
@@ -259,7 +273,7 @@ def nz_command(
         flux_cuts=options.parse_numbers(flux_cuts, "--flux-cuts"),
         flux_column=flux_column,
         weight=weight,
-        include=options.parse_names(include) or (),
+        include=include or (),
         pure=pure,
         reference=reference,
         reference_column=reference_column,
@@ -310,7 +324,7 @@ def absorption_command(
 ) -> None:
     """Give a sample's redshift path for a 21 cm survey, and the chance that a source is behind a line."""
     from agnz.analysis import absorption
-    from agnz.analysis.lines import ASSOCIATED_KMS
+    from agnz.analysis.absorption_survey import ASSOCIATED_KMS
 
     if line_z is not None and line_column is not None:
         raise AgnzError("give --line-z or --line-column, not both")
@@ -322,7 +336,7 @@ def absorption_command(
         band_mhz=options.parse_numbers(band_mhz, "--band-mhz"),
         velocity=ASSOCIATED_KMS if velocity is None else velocity,
         weight=weight,
-        include=options.parse_names(include) or (),
+        include=include or (),
         pure=pure,
         output=output,
         overwrite=overwrite,
@@ -346,7 +360,7 @@ def select_command(
     source: Input,
     output: options.Output = None,
     of_class: Annotated[
-        str | None, with_value("--class", "CLASS", "The class wanted; qso for quasar models.")
+        str | None, with_value("--class", "CLASS,...", "The classes wanted: qso, galaxy or lerg,herg.")
     ] = None,
     z_range: Annotated[
         str | None, with_value("--z-range", "Z,Z", "The redshifts wanted: 2.2,3.5 or 2,inf.")
@@ -366,6 +380,9 @@ def select_command(
     keep_extended: Annotated[
         bool, typer.Option("--keep-extended", help="Keep rows flagged EXTENDED.")
     ] = False,
+    include: Annotated[
+        str | None, with_value("--include", "KIND,...", "Consider these rows too: poor_fit, extrapolated.")
+    ] = None,
     quasar_catalogue: Annotated[
         bool,
         typer.Option("--quasar-catalogue", help="P(quasar) > 0.2, with the columns of DiPompeo et al. 2015."),
@@ -383,12 +400,17 @@ def select_command(
     reading: dict[str, Any],
 ) -> None:
     """List candidates by class, redshift range or sky density; give completeness where the truth is known."""
-    from agnz.analysis import select
+    from agnz.analysis import Truth, select
+
+    def watch_with_truth(run: Run) -> AbstractContextManager[Callable[[int], None]]:
+        if figure and not Truth(run, z_column, class_column):
+            raise AgnzError("--figure draws completeness, which needs --class-column or --z-column")
+        return watch(run)
 
     source.check_outputs(output, figure, overwrite=overwrite)
     check_figure(figure, overwrite=overwrite)
     result = select(
-        **source.arguments(reading),
+        **source.arguments(reading) | {"watch": watch_with_truth},
         of_class=of_class,
         z_range=options.parse_numbers(z_range, "--z-range"),
         min_probability=min_probability,
@@ -397,6 +419,7 @@ def select_command(
         area=area,
         brighter_than=_parse_limits(brighter_than or []),
         keep_extended=keep_extended,
+        include=include or (),
         quasar_catalogue=quasar_catalogue,
         target_z=options.parse_numbers(target_z, "--target-z"),
         z_column=z_column,
@@ -414,7 +437,7 @@ def select_command(
             plots.completeness(result, against=against, ax=ax)
         save(canvas, figure, overwrite=overwrite)
     elif figure:
-        warn(f"{figure} was not drawn: completeness needs known targets (--class-column, --z-column)")
+        warn(f"{figure} was not drawn: no row is a known target")
     show(result, json=json, stdout=output != "-")
     if output is None:
         say("Add -o FILE to save the candidates.")

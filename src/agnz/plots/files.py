@@ -10,11 +10,16 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from agnz.analysis.block import Block
-from agnz.analysis.brightness import magnitude_reader, reference_band
-from agnz.analysis.reservoir import Reservoir
-from agnz.analysis.run import Run
-from agnz.analysis.truth import ID_COLUMNS, Truth, source_names
+from agnz.analysis import (
+    ID_COLUMNS,
+    PredictedRows,
+    Reservoir,
+    Run,
+    Truth,
+    magnitude_reader,
+    reference_band,
+    source_names,
+)
 from agnz.core.arrays import Ints
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, atomic_path
@@ -57,7 +62,9 @@ def _chosen_rows(rows: Sequence[int] | None, total: int) -> Ints:
     return np.unique(rows)
 
 
-def _source_figure(run: Run, kind: str, block: Block, row: int, z_true: float | None, title: str) -> Figure:
+def _source_figure(
+    run: Run, kind: str, block: PredictedRows, row: int, z_true: float | None, title: str
+) -> Figure:
     has_plane = kind == "sources" and run.model is not None and colours.has_wise_plane(run.model)
     figure, axes = panels(1 + has_plane)
     photometry = _photometry(run, block.table.slice(row, 1)) if has_plane or kind == "bands" else None
@@ -157,7 +164,7 @@ def plot_sample(
     if kind in _MODEL_FIGURES:
         chosen = _model_of(run, kind)
 
-        def photometry_of(block: Block) -> list[np.ndarray]:
+        def photometry_of(block: PredictedRows) -> list[np.ndarray]:
             found = _photometry(run, block.table)
             return [found.flux.T, found.error.T, found.is_limit.T, found.flags]
 
@@ -173,7 +180,7 @@ def plot_sample(
         band = reference_band(run)
         magnitudes = magnitude_reader(run, band)
 
-        def relation_of(block: Block) -> list[np.ndarray]:
+        def relation_of(block: PredictedRows) -> list[np.ndarray]:
             known = truth.read(block)
             return [known.z, magnitudes(block), np.array(known.labels, dtype=object)[known.label_index]]
 

@@ -6,10 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from agnz.analysis.completeness import COLOUR_CUT, COLOUR_NAME
-from agnz.analysis.evaluation_results import Comparison, Evaluation
-from agnz.analysis.redshift_scores import Pit
-from agnz.analysis.selection import Selection
+from agnz.analysis import COLOUR_CUT, COLOUR_NAME, Comparison, Evaluation, Pit, Selection
 from agnz.core.errors import AgnzError
 from agnz.plots.style import GREY, class_label, colour, legend, literal, panels, prepare
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agnz.analysis.brightness import quoted_magnitudes
+from agnz.analysis import quoted_magnitudes
 from agnz.catalogue import as_arrow
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError

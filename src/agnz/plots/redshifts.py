@@ -6,8 +6,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import FormatStrFormatter
 from numpy.typing import ArrayLike
 
-from agnz.analysis.nz_results import RedshiftDistribution
-from agnz.analysis.redshift_scores import OUTLIER
+from agnz.analysis import OUTLIER, RedshiftDistribution
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
 from agnz.models.base import is_redshift

@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 
 import agnz
-from agnz.analysis.block import Block
-from agnz.analysis.evaluation import Evaluator
-from agnz.analysis.redshift_counts import RedshiftCounter
-from agnz.analysis.reservoir import Reservoir
-from agnz.analysis.run import Run
-from agnz.analysis.sample import Sample
-from agnz.analysis.summary import TextTable, number, percent
-from agnz.analysis.truth import Truth
+from agnz.analysis import (
+    Evaluator,
+    PredictedRows,
+    RedshiftCounter,
+    Reservoir,
+    Run,
+    TextTable,
+    Truth,
+    Weighting,
+    number,
+    percent,
+)
 from agnz.core.arrays import Floats
 from agnz.core.files import PathLike, atomic_path, check_writable
 from agnz.core.flags import MEANINGS
@@ -32,7 +36,7 @@ class _Overview:
         self._run, self._truth, self.pairs = run, truth, Reservoir(_PLOTTED_ROWS)
         self._flags, self._classes = np.zeros(2 + len(MEANINGS), dtype=int), np.zeros((2, len(run.classes)))
 
-    def measure(self, block: Block) -> tuple[list[Any], list[Any], Floats]:
+    def measure(self, block: PredictedRows) -> tuple[list[Any], list[Any], Floats]:
         flags = [len(block), (block.flags == 0).sum(), *(block.flagged(flag).sum() for flag in MEANINGS)]
         best = np.bincount(block.best_class, minlength=len(self._run.classes) + 1)[:-1]
         pairs = np.empty((0, 2))
@@ -150,7 +154,7 @@ def report(
         run.recompute_pdf()
     truth = Truth(run, z_column, class_column)
     overview, sources = _Overview(run, truth), SourceList(run, truth, id_column)
-    counter = RedshiftCounter(run, Sample(run, weight=None, include=(), pure=False)) if run.has_pdf else None
+    counter = RedshiftCounter(run, Weighting(run)) if run.has_pdf else None
     evaluator = Evaluator(run, truth) if truth else None
     run.feed(*(tally for tally in (overview, sources, counter, evaluator) if tally is not None))
 

@@ -9,7 +9,7 @@ from io import BytesIO
 
 from matplotlib.figure import Figure
 
-from agnz.analysis.summary import TextTable
+from agnz.analysis import TextTable
 
 
 class Html(str):

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from agnz.analysis.block import Block
-from agnz.analysis.reservoir import Reservoir
-from agnz.analysis.run import Run
-from agnz.analysis.truth import ID_COLUMNS, Truth, source_names
+from agnz.analysis import ID_COLUMNS, PredictedRows, Reservoir, Run, Truth, source_names
 from agnz.core.arrays import Floats, Ints
 from agnz.core.flags import Quality
 from agnz.plots.html_report.html import Html, element, notes, table_body
@@ -24,13 +21,13 @@ class SourceList:
         self._numbers += ["z_median", "z_lo68", "z_hi68"] if run.z_range else []
         self._numbers += [truth.z_column] if truth.z_column else []
 
-    def measure(self, block: Block) -> Block:
+    def measure(self, block: PredictedRows) -> PredictedRows:
         return block
 
-    def add(self, block: Block) -> None:
+    def add(self, block: PredictedRows) -> None:
         self._rows.offer(len(block), lambda rows: self._columns(block, rows))
 
-    def _columns(self, block: Block, rows: Ints) -> list[np.ndarray]:
+    def _columns(self, block: PredictedRows, rows: Ints) -> list[np.ndarray]:
         names = source_names(block.table[self._id], rows) if self._id else [""] * len(rows)
         numbers = [*block.probabilities[rows].T]
         sketch = np.full((len(rows), _SKETCH_BINS), np.nan)

@@ -1,0 +1,531 @@
+"""The rows that an analysis works on: their predictions, known redshifts, brightness and weights."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Unpack
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from agnz.catalogue import open_writer
+from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.columns import find_column, floats, from_numpy, is_vector, require_column
+from agnz.core.errors import AgnzError, option
+from agnz.core.files import PathLike
+from agnz.core.flags import Quality
+from agnz.models import BUILT_IN, Model, Prediction, Predictor, load, result_column_names
+from agnz.models.labels import (
+    CLASS_COLUMNS,
+    Z_COLUMNS,
+    classes_meant,
+    distinct_texts,
+    is_redshift,
+    known_redshift_column,
+    label_of,
+    unused_redshift_column,
+)
+from agnz.photometry import BANDS, WISE, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
+from agnz.photometry.declared import OTHER_KEYS
+from agnz.photometry.units import FLUX_UNITS
+from agnz.pipeline import check_distinct, open_predictions, open_rows
+from agnz.redshift import MixturePDF, RedshiftPDF
+
+ID_COLUMNS = ("name", "id", "source_name", "source_id", "objid", "designation", "component_name")
+_LONGEST_NAME = 80
+
+#: Entered while the rows are read; what it yields is told of each count of rows done.
+type Watch = Callable[[Run], AbstractContextManager[Callable[[int], None]]]
+type Reader = Callable[[PredictedRows], Floats]
+
+
+class PredictedRows:
+    """Some thousands of rows. `table` holds the results, and the input's columns that were asked for.
+
+    `pdf` and `z_median` are photometric. `cdf` and `z_best` take `known_z`, NaN where unknown, into account.
+    """
+
+    def __init__(
+        self,
+        table: pa.Table,
+        pdf: RedshiftPDF | None,
+        classes: tuple[str, ...],
+        redshift_classes: tuple[str, ...],
+        known_z: Floats,
+    ) -> None:
+        self.table, self.pdf, self._names = table, pdf, set(table.schema.names)
+        self.classes, self.redshift_classes = classes, redshift_classes
+        self.known_z, self.is_known = known_z, np.isfinite(known_z)
+        self.probabilities: Floats = np.array([self.floats(f"p_{name}") for name in classes]).T
+        self.flags: Ints = np.nan_to_num(self.floats("quality_flags")).astype(np.int64)
+        self.answered: Bools = np.isfinite(self.probabilities.sum(axis=1))
+        if pdf is not None:
+            self.answered &= pdf.is_valid
+        elif self.has("z_median"):
+            self.answered &= np.isfinite(self.z_median)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def has(self, column: str) -> bool:
+        return column in self._names
+
+    def floats(self, column: str) -> Floats:
+        return floats(self.table[column])
+
+    def flagged(self, flag: Quality) -> Bools:
+        return self.flags & int(flag) > 0
+
+    def require_pdf(self) -> RedshiftPDF:
+        assert self.pdf is not None, "Run.require_pdf comes first"
+        return self.pdf
+
+    @cached_property
+    def z_median(self) -> Floats:
+        return self.floats("z_median") if self.has("z_median") else self.require_pdf().quantile(0.5)
+
+    @cached_property
+    def z_best(self) -> Floats:
+        return np.where(self.is_known, self.known_z, self.z_median)
+
+    @cached_property
+    def best_class(self) -> Ints:
+        """The index of the most probable class; one past the last where there is none."""
+        undecided = ~self.answered | self.flagged(Quality.UNCLASSIFIED)
+        return np.where(undecided, len(self.classes), self.probabilities.argmax(axis=1))
+
+    def p_class(self, classes: Sequence[str]) -> Floats:
+        """The probability of being one of `classes`."""
+        return np.minimum(self.probabilities[:, np.isin(self.classes, classes)].sum(axis=1), 1.0)
+
+    @cached_property
+    def p_redshift(self) -> Floats:
+        """The probability of being a source that p(z) describes, and so not a star."""
+        if self.redshift_classes == self.classes:
+            chance = np.where(self.answered, 1.0, np.nan)
+        else:
+            chance = self.p_class(self.redshift_classes)
+        # A redshift rules out a star, but does not make a source the one class that p(z) may assume.
+        return np.where(self.is_known, 1.0, chance) if len(self.redshift_classes) > 1 else chance
+
+    def cdf(self, z: ArrayLike, classes: Sequence[str] | None = None) -> Floats:
+        """(n, len(z)): the probability of lying below each redshift, if the source is one of `classes`."""
+        grid, pdf = np.ravel(z), self.require_pdf()
+        if classes is None or set(self.redshift_classes) <= set(classes):
+            below = pdf.cdf(grid)
+        elif isinstance(pdf, MixturePDF) and set(classes) <= set(pdf.class_names):
+            # A class with no probability has no p(z).
+            parts = [self.p_class([c])[:, None] * np.nan_to_num(pdf.for_class(c).cdf(grid)) for c in classes]
+            below = np.sum(parts, axis=0) / np.maximum(self.p_class(classes), 1e-300)[:, None]
+        else:
+            raise AgnzError("this p(z) is not split by class; choose by class or by redshift alone")
+        below[self.is_known] = self.known_z[self.is_known, None] < grid
+        return below
+
+
+class Tally(Protocol):
+    """`measure` runs on any thread; `add` gets its results in the order of the rows."""
+
+    def measure(self, rows: PredictedRows, /) -> Any: ...
+
+    def add(self, measured: Any, /) -> None: ...
+
+
+class Run:
+    """One pass over predictions, from a model and photometry or from a saved result.
+
+    Analyses first say which columns they need, and only those are then read. With `whole_rows`, the rows
+    have every column of the input and of `agnz predict`. The other parameters are those of `agnz.evaluate`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        model: Model | PathLike | None = None,
+        *,
+        pdf: PathLike | None = None,
+        known_z: str | None = None,
+        whole_rows: bool = False,
+        watch: Watch | None = None,
+        **reading: Unpack[ReadKeywords],
+    ) -> None:
+        self._data = data if isinstance(data, Prediction) else open_rows(data)
+        self._whole_rows, self._watch, self._pdf_file = whole_rows, watch, pdf
+        self._wanted: dict[str, None] = {}
+        self._recomputing = False
+        if model is None:
+            self._open(pdf=pdf, **reading)
+        else:
+            self._open(model=load(model), pdf=pdf, known_z=known_z, **reading)
+        facts = self.meta if "classes" in self.meta else _facts_from_columns(self.head)
+        self.name: str = facts["model"]
+        self.classes: tuple[str, ...] = tuple(facts["classes"])
+        self.z_range: tuple[float, float] | None = facts["z_range"] and tuple(facts["z_range"])
+        self.redshift_class: str | None = facts["redshift_class"]
+        self.redshift_classes = tuple(facts.get("redshift_classes") or ()) or tuple(
+            name for name in self.classes if name == (self.redshift_class or name) and name != "star"
+        )
+        self.default_z_edges: Sequence[float] = facts["z_edges"]
+        self.reading: dict[str, Any] = self.meta.get("read_options", {})
+        self.notes: list[str] = []
+        self.known_z_column = None
+        if known_z is not None:
+            self.known_z_column = self.required_column(known_redshift_column(self.head, known_z))
+        if model is None:
+            self._take_up_result()
+        self.has_known_z = bool(self.known_z_column) or "z_source" in self._wanted
+        photometry = self.meta.get("column_map", {}).get("columns", ())
+        if (
+            not self.has_known_z
+            and self.z_range
+            and (unused := unused_redshift_column(self.head, photometry))
+        ):
+            self.notes.append(
+                f"The redshifts in {unused} were not used; to use them, add {option('known_z', unused)}."
+            )
+
+    def _open(self, **options: Any) -> None:
+        self._options = options
+        self.stream = open_predictions(self._data, keep=(), **options)
+        self.meta, self.head, self.has_pdf = self.stream.meta, self.stream.head, self.stream.has_pdf
+        self.model, self.column_map = self.stream.model, self.stream.column_map
+
+    def _take_up_result(self) -> None:
+        """Ask for a finished prediction's own columns, or predict again where redshifts are newly known."""
+        names = self.head.schema.names
+        if lost := [name for name in self.classes if f"p_{name}" not in names]:
+            raise AgnzError(
+                f"the result has lost its column p_{lost[0]}; to work from photometry, add {option('model')}"
+            )
+        if self.known_z_column and self.find_model():
+            if isinstance(self._data, Prediction):
+                self._data = open_rows(self._data.arrow)
+            edges = self.default_z_edges
+            self._open(model=self.model, known_z=self.known_z_column, z_edges=edges, **self.reading)
+            return
+        self._wanted |= dict.fromkeys(result_column_names(self.head, self.classes))
+        if self.known_z_column and self.known_z_column != self.meta.get("known_z"):
+            self.notes.append(
+                "The class probabilities are those that were saved. For classes given the known redshifts, "
+                f"run on the photometry with {option('model')}."
+            )
+
+    def column(self, given: str | None, *usual: str, asked_by: str | None = None) -> str | None:
+        """The column `given`, which must exist, or else the first of the `usual` ones that does."""
+        name = given if given is not None else find_column(self.head.schema, *usual)
+        return None if name is None else self.required_column(name, asked_by)
+
+    def required_column(self, given: str, asked_by: str | None = None) -> str:
+        name = require_column(self.head.schema, given, asked_by=asked_by)
+        if is_vector(self.type_of(name)):
+            raise AgnzError(f"the column {name} holds several values in each row; one is needed")
+        self._wanted[name] = None
+        return name
+
+    def type_of(self, column: str) -> pa.DataType:
+        return self.head.schema.field(column).type
+
+    def read_columns(self, column_map: ColumnMap) -> None:
+        self._wanted |= dict.fromkeys(column_map.columns)
+
+    def require_pdf(self, purpose: str, *, by_class: bool = False) -> tuple[float, float]:
+        """The range of p(z). `by_class` asks for the full form, which p(z) files do not hold."""
+        if self.z_range is None:
+            raise AgnzError(f"{purpose} needs p(z), which {self.name} does not give; use another model")
+        is_enough = self.has_pdf and not (by_class and self._options.get("pdf"))
+        if is_enough or self.recompute_pdf():
+            return self.z_range
+        model, pdf = option("model"), option("pdf")
+        if by_class:
+            raise AgnzError(f"{purpose} needs the p(z) for each class: run on the photometry with {model}")
+        raise AgnzError(
+            f"{purpose} needs the full p(z): add {model} to work from the photometry, or {pdf} with the "
+            "file that was saved with this result"
+        )
+
+    def find_model(self) -> bool:
+        """Set `model` and `column_map` for a result that holds its photometry and names a built-in model."""
+        if self.model is None and self.name in BUILT_IN:
+            saved = self.meta["column_map"]
+            if not set(saved["columns"]) <= set(self.head.schema.names):
+                return False
+            # A column of known redshifts called z is no band.
+            known = {self.meta.get("known_z"), self.known_z_column} & set(self.head.schema.names)
+            photometry = self.head.drop_columns(list(known))
+            try:
+                again = Predictor.plan(load(self.name), photometry, **self.reading)
+            except AgnzError:
+                return False
+            record = again.provenance()
+            is_same_model = record["model_identity"] == self.meta["model_identity"]
+            if is_same_model and record["column_map"]["bands"].keys() == saved["bands"].keys():
+                self.model, self.column_map = again.model, again.column_map
+        return self.model is not None
+
+    def recompute_pdf(self) -> bool:
+        """Get a saved result's p(z) from its photometry, where `find_model` allows."""
+        if self.z_range and self.find_model() and self.column_map:
+            self._recomputing = self.has_pdf = True
+            self.read_columns(self.column_map)
+        return self._recomputing
+
+    def protect_inputs(self, *outputs: PathLike | None) -> None:
+        check_distinct([*self.stream.rows.paths, self._pdf_file], outputs)
+
+    @contextmanager
+    def writing(self, output: PathLike | None, *, overwrite: bool) -> Iterator[RowSink]:
+        """Rows go to `output`, which appears only on success. With none, whole rows are kept in memory."""
+        if output is None:
+            kept: list[pa.Table] = []
+            yield RowSink(kept.append if self._whole_rows else lambda table: None, kept)
+            return
+        self.protect_inputs(output)
+        with open_writer(output, overwrite=overwrite, meta=self.meta) as writer:
+            yield RowSink(writer.write)
+
+    def map[Result](self, work: Callable[[PredictedRows], Result]) -> Iterator[Result]:
+        """`work` on each chunk, on all threads, in order. Chunks have a fixed size; there is at least one."""
+        keep = None if self._whole_rows else list(self._wanted)
+        self.stream = open_predictions(self._data, keep=keep, summaries=self._whole_rows, **self._options)
+        watching = self._watch(self) if self._watch else nullcontext(lambda count: None)
+        # Matrix products in `work` must not start threads of their own.
+        with watching as advance, threadpool_limits(1, "blas"):
+            for count, result in self.stream.map(lambda chunk: (len(chunk), work(self._rows(chunk)))):
+                yield result
+                advance(count)
+
+    def feed(self, *tallies: Tally) -> None:
+        for measured in self.map(lambda rows: [tally.measure(rows) for tally in tallies]):
+            for tally, part in zip(tallies, measured, strict=True):
+                tally.add(part)
+
+    def _rows(self, chunk: Prediction) -> PredictedRows:
+        table, known_z = chunk.arrow, np.full(len(chunk), np.nan)
+        if self.known_z_column:
+            given = floats(table[self.known_z_column])
+            known_z = np.where(is_redshift(given), given, np.nan)
+        elif self.has_known_z:
+            known_z = chunk.known_z
+        if not (self._recomputing and self.model and self.column_map):
+            return PredictedRows(table, chunk.pdf, self.classes, self.redshift_classes, known_z)
+        again = self.model.infer(self.column_map.extract(table))
+        rows = PredictedRows(table, again.pdf, self.classes, self.redshift_classes, known_z)
+        agrees = np.isclose(again.class_probabilities, rows.probabilities, atol=1e-3, equal_nan=True)
+        if not agrees[~rows.is_known].all():
+            raise AgnzError(
+                f"the result no longer follows from its photometry; add {option('pdf')} or {option('model')}"
+            )
+        return rows
+
+
+@dataclass(frozen=True)
+class RowSink:
+    write: Callable[[pa.Table], Any]
+    kept: list[pa.Table] = field(default_factory=list)
+
+    def table(self) -> pa.Table | None:
+        return pa.concat_tables(self.kept) if self.kept else None
+
+
+def _facts_from_columns(head: pa.Table) -> dict[str, Any]:
+    """For a result that was saved as text, with no record of its model."""
+    names = result_column_names(head)
+    classes = [name[2:] for name in names if name.startswith("p_") and "_z_" not in name]
+    if not classes:
+        raise AgnzError(f"the result has no class probabilities; add {option('model')} to compute them")
+    assumed = [name for name in classes if any(column.startswith(f"p_{name}_z_") for column in names)]
+    return {
+        "model": "result",
+        "classes": classes,
+        "z_range": (0.0, np.inf) if "z_median" in names else None,
+        "redshift_class": next(iter(assumed), None),
+        "z_edges": (),
+    }
+
+
+def increasing(numbers: ArrayLike, what: str, *, least: int = 1, most: int = 200) -> Floats:
+    try:
+        values = np.ravel(numbers).astype(float)
+    except TypeError, ValueError:
+        raise AgnzError(f"{what} must be numbers, not {numbers!r}") from None
+    if not least <= len(values) <= most:
+        wanted = least if least == most else f"{least} to {most}"
+        raise AgnzError(f"{what} takes {wanted} numbers, not {len(values)}")
+    if not (np.isfinite(values).all() and (np.diff(values) > 1e-5).all()):
+        raise AgnzError(f"{what} must be finite and increasing, not {','.join(f'{x:g}' for x in values)}")
+    return values
+
+
+def redshift_range(bounds: Sequence[float | None] | None, keyword: str) -> tuple[float, float] | None:
+    """(lower, upper), where None or infinity leaves an end open."""
+    if bounds is None:
+        return None
+    if np.array(bounds, dtype=object).shape != (2,):
+        raise AgnzError(f"{option(keyword)} takes two redshifts, such as 2.2,3.5 or 2,inf")
+    lower, upper = -np.inf if bounds[0] is None else bounds[0], np.inf if bounds[1] is None else bounds[1]
+    if not lower < upper:
+        raise AgnzError(
+            f"{option(keyword)} must run from a lower redshift to a higher, not {lower:g} to {upper:g}"
+        )
+    return float(lower), float(upper)
+
+
+def listed_names(given: str | Sequence[str]) -> list[str]:
+    """Names in lower case, from a list or from between commas."""
+    names = (given if isinstance(given, str) else ",".join(given)).lower().split(",")
+    return [name.strip() for name in names if name.strip()]
+
+
+def included_kinds(include: str | Sequence[str], kinds: Sequence[str]) -> set[str]:
+    included = {name.replace("-", "_") for name in listed_names(include)}
+    if others := included - set(kinds):
+        raise AgnzError(f"{option('include')} takes {' and '.join(kinds)}, not {', '.join(sorted(others))}")
+    return included
+
+
+def chosen_classes(run: Run, given: str | Sequence[str]) -> tuple[str, ...]:
+    """The model's classes that names such as `lerg,herg` or `galaxy` stand for."""
+    chosen = np.zeros(len(run.classes), dtype=bool)
+    for name in listed_names(given) or [""]:
+        if not (meant := classes_meant(name, run.classes)).any():
+            raise AgnzError(f"{run.name} has no class {name!r}; its classes are {', '.join(run.classes)}")
+        chosen |= meant
+    return tuple(name for name, is_chosen in zip(run.classes, chosen, strict=True) if is_chosen)
+
+
+def count_once(reasons: dict[str, Bools]) -> tuple[Bools, dict[str, int]]:
+    """The rows to which no reason applies, and the count of the others under the first that does."""
+    remaining, counts = np.ones_like(next(iter(reasons.values()))), {}
+    for name, applies in reasons.items():
+        counts[name] = int(np.count_nonzero(remaining & applies))
+        remaining &= ~applies
+    return remaining, counts
+
+
+def source_names(column: pa.ChunkedArray, rows: Ints) -> list[str]:
+    """Identifiers as text, cut to a length that suits a title or a list."""
+    texts, index = distinct_texts(column.take(from_numpy(rows)))
+    return [texts[position][:_LONGEST_NAME] for position in index]
+
+
+class Known(NamedTuple):
+    """For n rows: `z`, NaN where it cannot test p(z); and an index into `labels`, where "" is no label."""
+
+    z: Floats
+    labels: list[str]
+    label_index: Ints
+    allowed: Bools  # (labels, classes)
+
+    @classmethod
+    def of(cls, z: Floats, texts: list[str], index: Ints, model: Model | Run) -> Known:
+        labels = [label_of(text) for text in texts]
+        allowed = np.array([classes_meant(label, model.classes) for label in labels], dtype=bool)
+        assumed = model.redshift_class
+        tests_redshift = np.array(
+            [
+                classes_meant(label, (assumed,))[0] if label and assumed else label != "star"
+                for label in labels
+            ],
+            dtype=bool,
+        )
+        z = np.where(tests_redshift[index] & is_redshift(z), z, np.nan)
+        return cls(z, labels, index, allowed.reshape(len(labels), len(model.classes)))
+
+    def has_label(self) -> Bools:
+        return np.array([bool(label) for label in self.labels], dtype=bool)[self.label_index]
+
+    def is_star(self) -> Bools:
+        return np.array([label == "star" for label in self.labels], dtype=bool)[self.label_index]
+
+
+class Truth:
+    """The columns of true redshifts and classes. None finds the usual ones, and "none" declines them."""
+
+    def __init__(self, run: Run, z_column: str | None, class_column: str | None) -> None:
+        def find(given: str | None, usual: Sequence[str], keyword: str) -> str | None:
+            is_declined = given is not None and given.strip().lower() == "none"
+            return None if is_declined else run.column(given, *usual, asked_by=keyword)
+
+        self._run = run
+        self.z_column = find(z_column, Z_COLUMNS, "z_column")
+        self.class_column = find(class_column, CLASS_COLUMNS, "class_column")
+
+    def __bool__(self) -> bool:
+        return bool(self.z_column or self.class_column)
+
+    def read(self, rows: PredictedRows) -> Known:
+        z = rows.floats(self.z_column) if self.z_column else np.full(len(rows), np.nan)
+        if not self.class_column:
+            return Known.of(z, [""], np.zeros(len(rows), dtype=np.int32), self._run)
+        return Known.of(z, *distinct_texts(rows.table[self.class_column]), self._run)
+
+
+def quoted_magnitudes(photometry: Photometry, band: str) -> Floats:
+    """Dereddened, in Vega for WISE and otherwise AB. An upper limit counts as its value."""
+    return photometry.magnitude(band, "vega" if band in WISE else "ab")[0]
+
+
+def bands_read(run: Run) -> list[str]:
+    return list(run.meta.get("column_map", {}).get("bands", ()))
+
+
+def _is_for_optical_sources(run: Run) -> bool:
+    return "star" in run.classes and "lerg" not in run.classes
+
+
+def reference_band(run: Run) -> str:
+    """The band meant by "magnitude": W1 for radio sources, else a red optical one, else the first read."""
+    read = [band for band in bands_read(run) if band not in ("radio", "spectral_index")]
+    optical = [band for letter in "irg" for band in read or "i" if band.split("_")[-1] == letter]
+    preferred = [*optical, "w1"] if _is_for_optical_sources(run) else ["w1", *optical]
+    return next(band for band in (*preferred, *read) if band in read or not read)
+
+
+def _column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
+    """How to read just one band."""
+    known = BANDS | {each.name: each for each in (run.model.request.bands if run.model else ())}
+    if band not in known:
+        raise AgnzError(f"there is no band {band!r}; the bands read are {', '.join(bands_read(run))}")
+    options = ReadOptions(**run.reading).with_mapping_file()
+    columns = {
+        key: name for key, name in options.columns.items() if key.startswith(band) or key in OTHER_KEYS
+    }
+    options = replace(options, mapping_file=None, columns=columns | ({band: column} if column else {}))
+    aperture = run.model.request.aperture if run.model else "psf" if _is_for_optical_sources(run) else "model"
+    if run.column_map and not column and band in bands_read(run):
+        readings = tuple(reading for reading in run.column_map.readings if reading.band == band)
+        column_map = replace(
+            run.column_map, request=replace(run.column_map.request, bands=(known[band],)), readings=readings
+        )
+    else:
+        column_map = resolve(run.head, Request((known[band],), aperture), options)
+    run.read_columns(column_map)
+    return column_map
+
+
+def magnitude_reader(run: Run, band: str) -> Reader:
+    column_map = _column_map(run, band)
+    return lambda rows: quoted_magnitudes(column_map.extract(rows.table), band)
+
+
+def radio_flux_reader(run: Run, column: str | None, *, required: bool) -> Reader | None:
+    """In mJy: at 1.4 GHz, or as measured for a `column` such as `S843:Jy`. None if there is no flux."""
+    try:
+        column_map = _column_map(run, "radio", column)
+    except AgnzError:
+        if column:
+            raise
+        if required:
+            remedy = option("flux_column", "COLUMN:mJy")
+            raise AgnzError(f"a flux cut needs a radio flux; name it with {remedy}") from None
+        return None
+
+    def read(rows: PredictedRows) -> Floats:
+        photometry = column_map.extract(rows.table)
+        # Rounded, so that a flux of exactly the cut still passes after the change of unit and back.
+        return np.round(photometry.flux[photometry.index("radio")] / FLUX_UNITS["mJy"], 8)
+
+    return read
