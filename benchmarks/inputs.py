@@ -1,6 +1,6 @@
 """Catalogues of any length for the feature matrix, made by repeating the rows of a small one.
 
-The radio and SDSS rows are real (LARGESS, DR5 quasars); the 13-band rows and the match fields are simulated.
+The radio, SDSS and Legacy Surveys rows are real; the 13-band rows and the match fields are simulated.
 """
 
 from collections.abc import Callable
@@ -61,6 +61,7 @@ SAMPLES: dict[str, Callable[[], pa.Table]] = {
     "radio-no-limits": _radio_without_limits,
     "sdss": lambda: _quasars(wise=False),
     "sdss-wise": lambda: _quasars(wise=True),
+    "legacy": lambda: as_arrow(SHARED / "data/surveys/desi_legacy.parquet"),
     "all-bands": lambda: _thirteen_bands(0),
     "patchy": lambda: _thirteen_bands(0.3),
 }

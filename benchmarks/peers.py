@@ -1,4 +1,4 @@
-"""agnz.train beside FlexZBoost, pzflow and nearest neighbours, on the same real training and test rows.
+"""agnz.train beside FlexZBoost, pzflow, nearest neighbours and EAZY, on the same real rows.
 
 The test rows are fold 0 of floor(ra / 0.2) mod 5. Every method gets the same bands and their errors, and no
 class labels. Every p(z) is scored on one grid by the same code. Scatter is 1.4826 times the median absolute
@@ -6,8 +6,10 @@ deviation of (z_median - z) / (1 + z), and an outlier is beyond 0.15. The rate i
 301 points.
 """
 
+import sys
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +18,15 @@ import pyarrow as pa
 import agnz
 from agnz.catalogue import as_arrow
 from agnz.core.columns import floats
+from benchmarks import template_fitter
 from benchmarks.harness import SHARED, is_quick, measure, print_table
 from benchmarks.peer_methods import GRID_POINTS, TRAINERS, cdf_of, crps
 
 Z_MAX = 5.6
 TRAINING_ROWS = 12_000
+PACKAGES = {"FlexZBoost": "flexcode", "pzflow": "pzflow", "nearest neighbours": "sklearn", "EAZY": "eazy"}
+# These are timed on a share of the rows: they are far slower, and work in small batches in any case.
+SLOWER_BY = {"pzflow": 20, "EAZY": 50}
 Density = Callable[[pa.Table, int], np.ndarray]
 
 
@@ -59,11 +65,16 @@ def load(name: str, bands: dict[str, Band], cap: int) -> tuple[pa.Table, pa.Tabl
     return table.take(np.sort(training)), table.take(np.flatnonzero(usable & is_test)[:cap])
 
 
-def features_of(table: pa.Table, bands: dict[str, Band]) -> np.ndarray:
-    """A magnitude, neighbouring colours and log errors. An upper limit shows as an error of one magnitude."""
+def magnitudes_of(table: pa.Table, bands: dict[str, Band]) -> tuple[np.ndarray, np.ndarray]:
+    """Dereddened magnitudes, and their errors."""
     ebv = floats(table["ebv"])
     magnitudes = np.column_stack([floats(table[band.column]) - band.dust * ebv for band in bands.values()])
-    errors = np.column_stack([floats(table[band.error]) for band in bands.values()])
+    return magnitudes, np.column_stack([floats(table[band.error]) for band in bands.values()])
+
+
+def features_of(table: pa.Table, bands: dict[str, Band]) -> np.ndarray:
+    """A magnitude, neighbouring colours and log errors. An upper limit shows as an error of one magnitude."""
+    magnitudes, errors = magnitudes_of(table, bands)
     log_errors = np.log(np.clip(np.nan_to_num(errors, nan=1), 0.005, 3))
     return np.column_stack([magnitudes[:, 2], -np.diff(magnitudes), log_errors])
 
@@ -74,6 +85,9 @@ def train_agnz(table: pa.Table, bands: dict[str, Band]) -> Density:
 
 
 def train_peer(name: str, table: pa.Table, bands: dict[str, Band]) -> Density:
+    if name == "EAZY":
+        fit = template_fitter.train(list(bands), *magnitudes_of(table, bands), floats(table["z_spec"]), Z_MAX)
+        return lambda rows, points: fit(*magnitudes_of(rows, bands), redshift_grid(points))
     estimate = TRAINERS[name](features_of(table, bands), np.log1p(floats(table["z_spec"])) / np.log1p(Z_MAX))
     return lambda rows, points: estimate(features_of(rows, bands), points) / (1 + redshift_grid(points))
 
@@ -92,13 +106,15 @@ def scores(density: np.ndarray, z: np.ndarray) -> tuple[list[float], np.ndarray]
 def compare(
     training: pa.Table, test: pa.Table, bands: dict[str, Band], timed_rows: int
 ) -> Iterator[list[Any]]:
-    for name in ("agnz", *TRAINERS):
+    for name in ("agnz", *PACKAGES):
+        if not find_spec(PACKAGES.get(name, name)):
+            print(f"{name} is left out: {PACKAGES[name]} is not installed.", file=sys.stderr)
+            continue
         start = time.perf_counter()
         density = train_agnz(training, bands) if name == "agnz" else train_peer(name, training, bands)
         seconds = time.perf_counter() - start
         summary, row_crps = scores(density(test, 2 * GRID_POINTS - 1), floats(test["z_spec"]))
-        # The flow is timed on fewer rows: it is far slower, and works in small batches in any case.
-        timed = test.take(np.arange(timed_rows // (20 if name == "pzflow" else 1)) % len(test))
+        timed = test.take(np.arange(timed_rows // SLOWER_BY.get(name, 1)) % len(test))
         rate = (
             len(timed)
             / measure(lambda density=density, timed=timed: density(timed, GRID_POINTS), repeats=1).wall
@@ -106,28 +122,27 @@ def compare(
         if name == "agnz":
             our_crps, our_rate = row_crps, rate
         excess = row_crps - our_crps
-        versus = (
-            f"{excess.mean():+.4f} ± {excess.std() / np.sqrt(len(excess)):.4f}" if name != "agnz" else None
-        )
+        versus = f"{excess.mean():+.4f}±{excess.std() / np.sqrt(len(excess)):.4f}" if name != "agnz" else None
         yield [name, *summary, f"{row_crps.mean():.4f}", versus, seconds, rate, our_rate / rate]
 
 
 def main() -> None:
-    cap, timed_rows = (600, 5000) if is_quick(__doc__) else (TRAINING_ROWS, 20_000)
+    quick = is_quick(__doc__)
+    cap, timed_rows = (300, 2000) if quick else (TRAINING_ROWS, 20_000)
     header = [
         "Method",
         "Scatter",
         "Outliers (%)",
-        "In 68% interval",
-        "In 95% interval",
+        "In 68%",
+        "In 95%",
         "CRPS",
-        "CRPS - agnz's",
+        "Above agnz's",
     ]
-    for title, (name, bands) in SAMPLES.items():
+    for title, (name, bands) in list(SAMPLES.items())[: 1 if quick else None]:
         training, test = load(name, bands, cap)
         print_table(
             f"{title}: {len(training):,} training and {len(test):,} test rows",
-            [*header, "Training (s)", "Rows/s", "agnz's rate / this"],
+            [*header, "Training (s)", "Rows/s", "agnz's gain"],
             compare(training, test, bands, timed_rows),
         )
 
