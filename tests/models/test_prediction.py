@@ -1,21 +1,23 @@
 import copy
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from astropy.cosmology import WMAP9
 from astropy.table import Table
 from scipy import stats
 
 import agnz
 from agnz.catalogue import open_catalogue
-from agnz.models import base
+from agnz.models import base, deferred
 from agnz.models.base import Inference, Model
 from agnz.models.registry import BUILT_IN
 from agnz.photometry import BANDS, Request
-from agnz.redshift import MixturePDF
+from agnz.redshift import MixturePDF, QuantilePDF
 from tests.pipeline.samples import MODEL, assert_same, wise_sources
 
 
@@ -174,3 +176,88 @@ def test_a_saved_result_records_how_it_was_made(tmp_path):
 def test_bad_calls_name_the_remedy(call, message):
     with pytest.raises(agnz.AgnzError, match=message):
         call()
+
+
+def test_a_long_table_holds_no_pdf_and_gives_the_same_answers(monkeypatch):
+    sources = {name: np.array(column) for name, column in wise_sources(150).to_pydict().items()}
+    held = agnz.load(MODEL).predict(sources, keep=[])
+    for module in (base, deferred):
+        monkeypatch.setattr(module, "CHUNK_ROWS", 32)
+        monkeypatch.setattr(module, "HELD_ROWS", 64)
+    long = agnz.load(MODEL).predict(sources, keep=[])
+    sources["w1mpro"][:] = 13.0
+    assert isinstance(long.pdf, deferred.DeferredPDF)
+    assert isinstance(long[:64].pdf, MixturePDF)
+    assert_same(long.arrow, held.arrow)
+    z = np.linspace(0.1, 1, 150)
+    for ask in (
+        lambda result: result.pdf.is_valid,
+        lambda result: result.pdf.density([0.2, 0.5]),
+        lambda result: result.pdf.probability(z, 2),
+        lambda result: result.pdf.bin_probabilities([0, 0.3, 1], exact=False),
+        lambda result: result.pdf.sample(2, seed=0),
+        lambda result: result.pdf.crps(z),
+        lambda result: result.pdf.peaks().z,
+        lambda result: result.pdf.for_class("qso").quantile(0.5),
+        lambda result: result.pdf.class_share("qso"),
+        lambda result: result.other_pdfs["_w2"].cdf(0.5),
+        lambda result: result[::-2].pdf.cdf(0.5),
+        lambda result: QuantilePDF.from_pdf(result.pdf).quantiles,
+        lambda result: agnz.Prediction.concatenate([result[:3], result]).pdf.cdf(0.5),
+    ):
+        np.testing.assert_array_equal(ask(long), ask(held))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(long)).pdf.cdf(0.5), held.pdf.cdf(0.5))
+
+
+@pytest.mark.parametrize("name", ["radio", MODEL])
+def test_a_known_redshift_is_used_where_there_is_one(name):
+    known = np.array([0.19, np.nan, 3.0, -99, 0, 9.999, 99, 0.7, np.nan])
+    sources = wise_sources(58).take([*range(8), 57]).append_column("zs", pa.array(known))
+    result, plain = (agnz.load(name).predict(sources, known_z=column) for column in ("ZS", None))
+    table, is_known = result.table, np.isin(range(9), [0, 2, 7])
+    np.testing.assert_array_equal(result.known_z, np.where(is_known, known, np.nan))
+    np.testing.assert_array_equal(table["z_best"], np.where(is_known, known, plain.table["z_median"]))
+    sources = ["known", "photometric", "known", *["photometric"] * 4, "known", ""]
+    assert result.arrow["z_source"].to_pylist() == sources
+    np.testing.assert_array_equal(table["z_hi95"], plain.table["z_hi95"])
+    for column in ("p_qso", "p_z_0p4_1"):
+        np.testing.assert_array_equal(table[column][~is_known], plain.table[column][~is_known])
+    assert list(table["p_z_0p4_1"][is_known]) == [0, 0, 1]
+    assert table["p_qso"][2] > max(0.9, plain.table["p_qso"][2])
+    assert np.isnan(table["p_qso"][7])
+    assert np.isnan(plain.known_z).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [([19.1, 18.4, 20.2], "around 19.1"), ([9e3, 2e4, 3e4], "velocity"), (["QSO", "", "STAR"], "text")],
+)
+def test_a_column_that_holds_no_redshifts_is_refused(cells, message):
+    with pytest.raises(agnz.AgnzError, match=message):
+        TwoPeaks().predict(wise_sources(3).append_column("mine", pa.array(cells)), known_z="mine")
+
+
+def test_a_run_says_when_it_leaves_known_redshifts_unused():
+    sources = wise_sources(3).append_column("Z_SPEC", pa.array([None, 0.3, None]))
+    assert 'known_z="Z_SPEC"' in repr(TwoPeaks().predict(sources))
+    assert not agnz.load(MODEL).predict(sources, known_z="z_spec").meta["notes"]
+
+
+@pytest.mark.parametrize("suffix", ["fits", "csv"])
+def test_an_earlier_result_is_set_aside_whole(suffix, tmp_path):
+    sources = wise_sources(20).append_column("p_match", pa.array([0.9] * 20))
+    earlier = agnz.load("radio").predict(sources)
+    earlier.write(tmp_path / f"earlier.{suffix}")
+    names = TwoPeaks().predict(tmp_path / f"earlier.{suffix}").arrow.schema.names
+    set_aside = [f"{name}_input" for name in earlier.arrow.schema.names[sources.num_columns :]]
+    assert "p_sf_input" in set_aside
+    new = TwoPeaks().predict(sources, keep=[]).arrow.schema.names
+    assert names == [*sources.schema.names, *set_aside, *new]
+
+
+def test_luminosities_are_added_for_the_cosmology_that_is_named():
+    source = {**wise_sources(1).to_pydict(), "radio_flux_mjy": [100.0], "z_spec": [0.5]}
+    result = agnz.load(MODEL).predict(source, known_z="z_spec", luminosity=True, cosmology="WMAP9")
+    power = 4 * np.pi * WMAP9.luminosity_distance(0.5).to_value("m") ** 2 * 1e-27 / 1.5**0.3
+    assert result.table["log_l_radio"][0] == pytest.approx(np.log10(power), abs=0.005)
+    assert result.meta["luminosity"]["cosmology"] == "WMAP9"

@@ -24,10 +24,12 @@ def option(keyword: str, value: object = None) -> str:
         return f"{keyword}=" + ("" if value is None else repr(value).replace("'", '"'))
     flag = "--" + _SHELL_SPELLING.get(keyword, keyword).replace("_", "-")
     if isinstance(value, dict):
-        return " ".join(f"{flag} {key}={item}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    return flag if value is None or value is True else f"{flag} {value}"
+        return " ".join(f"{flag} {key}={_typed(item)}" for key, item in value.items())
+    return flag if value is None or value is True else f"{flag} {_typed(value)}"
+
+
+def _typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 @contextmanager

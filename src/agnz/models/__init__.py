@@ -1,7 +1,8 @@
 """Models by name, what they have in common, and what they return."""
 
 from agnz.models.base import RESULT_FORMAT, Draws, Model, PredictKeywords, Predictor, kept_columns
-from agnz.models.prediction import CHUNK_ROWS, Inference, Prediction, result_column_names
+from agnz.models.deferred import CHUNK_ROWS
+from agnz.models.prediction import Inference, Prediction, result_column_names
 from agnz.models.registry import BUILT_IN, load
 
 __all__ = [

@@ -1,10 +1,10 @@
 """What every model is, and running one on a table: photometry in, class probabilities and p(z) out."""
 
-import dataclasses
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Unpack
 
@@ -13,10 +13,12 @@ import pyarrow as pa
 
 import agnz
 from agnz.catalogue import append_columns, as_arrow, sample_rows
-from agnz.core.arrays import Floats, Ints
-from agnz.core.columns import floats, require_column
+from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.columns import floats, from_numpy, require_column
 from agnz.core.errors import AgnzError, option
+from agnz.core.jit import keep_freed_memory
 from agnz.core.threads import map_ranges
+from agnz.models.deferred import CHUNK_ROWS, HELD_ROWS, DeferredPDF
 from agnz.models.labels import (  # noqa: F401
     CLASS_COLUMNS,
     NARROWED,
@@ -29,8 +31,8 @@ from agnz.models.labels import (  # noqa: F401
     label_of,
     unused_redshift_column,
 )
+from agnz.models.luminosity import Luminosities, with_radio
 from agnz.models.prediction import (  # noqa: F401
-    CHUNK_ROWS,
     Column,
     Inference,
     Prediction,
@@ -38,6 +40,7 @@ from agnz.models.prediction import (  # noqa: F401
     result_columns,
 )
 from agnz.photometry import Band, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
+from agnz.redshift import RedshiftPDF
 
 RESULT_FORMAT = 1
 _MOST_EDGES = 200
@@ -220,7 +223,7 @@ class Predictor:
     keep: tuple[str, ...]
     superseded: tuple[str, ...]
     known_z: str | None
-    cosmology: Any
+    luminosities: Luminosities | None
     summaries: bool
     notes: tuple[str, ...]
 
@@ -244,13 +247,21 @@ class Predictor:
             raise AgnzError(f"there is no keyword {min(unknown)}; choose from {known}")
         if cosmology is not None and not luminosity:
             raise AgnzError(f"{option('cosmology')} has no effect without {option('luminosity', True)}")
+        for keyword, is_given in (("known_z", known_z is not None), ("luminosity", luminosity)):
+            if is_given and model.z_range is None:
+                raise AgnzError(f"the model {model.name} has no redshifts, so it takes no {option(keyword)}")
         edges, kept = _checked_edges(model, z_edges), kept_columns(table.schema, keep)
         sample = sample_rows(table)
         if known_z is not None:
             known_z = known_redshift_column(sample, known_z)
-        _keep_freed_memory()
+        keep_freed_memory()
         photometry = sample if known_z is None else sample.drop_columns(known_z)
-        column_map = resolve(photometry, model.request, ReadOptions(**reading))
+        request = with_radio(model.request) if luminosity else model.request
+        column_map = resolve(photometry, request, ReadOptions(**reading))
+        luminosities = None
+        if luminosity:
+            bands = [band for band in column_map.request.bands if band.name in column_map.to_dict()["bands"]]
+            luminosities = Luminosities.plan(bands, model.classes, model.redshift_class, cosmology)
         predictor = cls(
             model=model,
             column_map=column_map,
@@ -259,7 +270,7 @@ class Predictor:
             keep=kept,
             superseded=tuple(name for name in result_column_names(sample) if name in kept),
             known_z=known_z,
-            cosmology=cosmology,
+            luminosities=luminosities,
             summaries=summaries,
             notes=_redshift_notes(sample, column_map, known_z),
         )
@@ -275,13 +286,34 @@ class Predictor:
         return list(dict.fromkeys([*self.keep, *self.column_map.columns, *filter(None, [self.known_z])]))
 
     def __call__(self, rows: pa.Table) -> Prediction:
+        if len(rows) > HELD_ROWS and self.model.z_range is not None:
+            return self._predict_without_holding(rows)
         pieces = map_ranges(lambda start, stop: self._predict(rows[start:stop]), len(rows), CHUNK_ROWS)
         return Prediction.concatenate(pieces)
+
+    def _predict_without_holding(self, rows: pa.Table) -> Prediction:
+        def work(start: int, stop: int) -> tuple[pa.Table, dict[str, Bools]]:
+            piece = self._predict(rows[start:stop])
+            return piece.arrow, {suffix: pdf.is_valid for suffix, pdf in _pdfs_of(piece).items()}
+
+        tables, validity = zip(*map_ranges(work, len(rows), CHUNK_ROWS), strict=True)
+        # A copy, since Arrow shares the caller's arrays, which may yet be edited.
+        photometry = rows.select(self.column_map.columns).take(from_numpy(np.arange(len(rows))))
+        pdfs: dict[str, RedshiftPDF] = {
+            suffix: DeferredPDF(
+                partial(self._pdf, suffix), photometry, np.concatenate([piece[suffix] for piece in validity])
+            )
+            for suffix in validity[0]
+        }
+        return Prediction(pa.concat_tables(tables), pdfs.pop(""), self, pdfs)
+
+    def _pdf(self, suffix: str, rows: pa.Table) -> RedshiftPDF:
+        return _pdfs_of(self.model.infer(self.column_map.extract(rows)))[suffix]
 
     def _predict(self, rows: pa.Table) -> Prediction:
         model, photometry = self.model, self.column_map.extract(rows)
         inference, known_z = model.infer(photometry), None
-        inference = dataclasses.replace(inference, flags=inference.flags | photometry.flags)
+        inference = replace(inference, flags=inference.flags | photometry.flags)
         if self.known_z is not None:
             known_z = floats(rows[self.known_z])
             known_z[~is_redshift(known_z)] = np.nan
@@ -290,6 +322,11 @@ class Predictor:
                 inference.class_probabilities[given] = model.classes_given_redshift(
                     photometry[given], known_z[given]
                 )
+        if self.luminosities and inference.pdf is not None:
+            added = self.luminosities.columns(
+                photometry, inference.pdf, inference.class_probabilities, known_z
+            )
+            inference = replace(inference, extra_columns={**inference.extra_columns, **added})
         results = result_columns(
             inference,
             classes=model.classes,
@@ -316,6 +353,7 @@ class Predictor:
             "redshift_classes": model.redshift_classes,
             "z_edges": self.z_edges,
             "known_z": self.known_z,
+            "luminosity": self.luminosities and self.luminosities.provenance(),
             "read_options": self.reading,
             "column_map": self.column_map.to_dict(),
             "notes": self.notes,
@@ -323,6 +361,10 @@ class Predictor:
             "redshift_prior": _binned_prior(model),
         }
         return json.loads(json.dumps(record, default=str))
+
+
+def _pdfs_of(answer: Inference | Prediction) -> dict[str, RedshiftPDF]:
+    return {} if answer.pdf is None else {"": answer.pdf, **answer.other_pdfs}
 
 
 def _checked_edges(model: Model, z_edges: Sequence[float] | None) -> tuple[float, ...]:
@@ -367,11 +409,6 @@ def _redshift_notes(sample: pa.Table, column_map: ColumnMap, known_z: str | None
     if unused := unused_redshift_column(sample, column_map.columns):
         return (f"{unused} looks like known redshifts, and is not used; {option('known_z', unused)} would.",)
     return ()
-
-
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses a chunk's arrays instead of mapping fresh pages."""
-    np.empty(31 << 20, np.uint8)
 
 
 def _binned_prior(model: Model) -> dict[str, list[float]] | None:

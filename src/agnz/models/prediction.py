@@ -16,13 +16,13 @@ from agnz.core.columns import floats, from_numpy, make_table
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
+from agnz.models.deferred import DeferredPDF
 from agnz.models.labels import distinct_texts
 from agnz.redshift import RedshiftPDF
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-CHUNK_ROWS = 8192
 
 # A column's values, unit and description, as `agnz.core.columns.make_table` takes them.
 type Column = tuple[Any, str | None, str]
@@ -35,7 +35,6 @@ class Inference:
     `class_probabilities` is (n, classes); `n_bands` and `flags` are (n,). The photometry's own flags are
     added by the caller. `other_pdfs` are summarised like `pdf`, with their key after each column's name.
     `peak_flags` gives the flags that depend on z_peak, from that column, or from None if it is not wanted.
-    `log_density` is ln of the density of each row's photometry in the model's asinh magnitudes.
     """
 
     class_probabilities: Floats
@@ -45,7 +44,6 @@ class Inference:
     extra_columns: Mapping[str, Column] = field(default_factory=dict)
     other_pdfs: Mapping[str, RedshiftPDF] = field(default_factory=dict)
     peak_flags: Callable[[Floats | None], Ints] | None = None
-    log_density: Floats | None = None
 
 
 class Origin(Protocol):
@@ -65,7 +63,8 @@ class Prediction:
     arrow : pyarrow.Table
         The kept columns of the input, then the results. They are NaN in a row with no answer.
     pdf : agnz.redshift.RedshiftPDF or None
-        Each row's photometric p(z); None for a model without one.
+        Each row's photometric p(z); None for a model without one. That of a table of over 65,536 rows is
+        not held, but worked out again, exactly, for each question.
     origin : Predictor or dict
         What computed the rows, or the record that a saved result holds of it.
     other_pdfs : dict
@@ -123,7 +122,9 @@ class Prediction:
         return (self[start : start + rows] for start in range(0, max(len(self), 1), rows))
 
     def __repr__(self) -> str:
-        return f"<agnz prediction for {len(self):,} rows: see .table and .pdf>"
+        """With the notes that a command would have printed, since Python prints none by itself."""
+        notes = [*self.meta.get("column_map", {}).get("notes", ()), *self.meta.get("notes", ())]
+        return "\n".join([f"<agnz prediction for {len(self):,} rows: see .table and .pdf>", *notes])
 
     def write(self, path: PathLike, *, overwrite: bool = False, format: str | None = None) -> None:
         """Save the results and `meta`; the suffix sets the format. `agnz.pipeline.write_pdf` saves p(z)."""
@@ -137,11 +138,13 @@ class Prediction:
         if len(parts) == 1:
             return first
         pdfs = [part.pdf for part in parts if part.pdf is not None]
-        others = {
-            key: RedshiftPDF.concatenate([p.other_pdfs[key] for p in parts]) for key in first.other_pdfs
-        }
+        others = {key: _joined([part.other_pdfs[key] for part in parts]) for key in first.other_pdfs}
         arrow = pa.concat_tables([part.arrow for part in parts])
-        return cls(arrow, RedshiftPDF.concatenate(pdfs) if pdfs else None, first.origin, others)
+        return cls(arrow, _joined(pdfs) if pdfs else None, first.origin, others)
+
+
+def _joined(pdfs: Sequence[RedshiftPDF]) -> RedshiftPDF:
+    return RedshiftPDF.concatenate([pdf.held() if isinstance(pdf, DeferredPDF) else pdf for pdf in pdfs])
 
 
 # One, two and three standard deviations of a normal distribution.
@@ -262,7 +265,7 @@ _RESULT_NAME = re.compile(
     r"(z_(median|peak|(lo|hi)(68|95|997))|n_peaks|peak\d?_(z|prob|fwhm)|z_fit_[a-z]+"
     r"|p_(\w+_)?z_(lt|gt|[\dp]+)_[\dp]+)(_w2)?"
     r"|p_qso_(low|mid|high)z|ln_like_\w+|(galex|ukidss|wise)_used"
-    r"|(log_l_radio|abs_mag_\w+?)(_(lo|hi)68)?|best_class|n_bands|quality_flags"
+    r"|(log_l_radio|abs_mag_(1450|i_z2))(_(lo|hi)68)?|best_class|n_bands|quality_flags"
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.models.base import Model
+from agnz.models.trained import BUILT_IN_FOLDER, load_builtin  # noqa: F401
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ def _glowacki(summary: str) -> Entry:
 
 
 BUILT_IN = {
-    "radio": Entry("registry.load_builtin", "Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS"),
+    "radio": Entry("trained.load_builtin", "Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS"),
     "quasar": Entry(
-        "registry.load_builtin", "Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE"
+        "trained.load_builtin", "Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE"
     ),
     "glowacki2017": _glowacki("Glowacki et al. 2017 as published: radio AGN from W1, W2 and W3"),
     "glowacki2017-lda": _glowacki("That paper's variant with linear discriminant classes"),
@@ -41,7 +42,6 @@ BUILT_IN = {
 }
 
 
-BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
 # The module that reads each kind of model file.
 _READERS = {"mixture": "agnz.models.trained", "relative-flux": "agnz.models.xdqso.model"}
 
@@ -53,10 +53,6 @@ def read_model(path: PathLike) -> Model:
     return read_archive(
         path, lambda header, arrays: import_module(_READERS[header["kind"]]).unpack(header, arrays)
     )
-
-
-def load_builtin(name: str) -> Model:
-    return read_model(BUILT_IN_FOLDER / f"{name}.agnz")
 
 
 def _load_unweighted(name: PathLike, options: dict[str, Any]) -> Model:
