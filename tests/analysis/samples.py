@@ -7,7 +7,7 @@ import pyarrow as pa
 
 import agnz
 from agnz.catalogue import as_arrow
-from agnz.models.prediction import Prediction
+from agnz.models import Prediction
 from agnz.redshift import MixturePDF
 
 CLASSES = ("lerg", "herg", "qso", "sf")

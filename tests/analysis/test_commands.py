@@ -64,6 +64,9 @@ def test_a_saved_result_gives_what_the_catalogue_does(run, saved):
         assert again["redshift"][name]["value"] == pytest.approx(direct["redshift"][name]["value"], abs=0.01)
     direct, again = run("nz in.fits -m radio --json"), run(f"nz {saved} --json")
     np.testing.assert_allclose(again["stacked"], direct["stacked"], atol=3e-3)
+    np.testing.assert_allclose(again["stacked_error"], direct["stacked_error"], rtol=0.03, atol=3e-4)
+    paths = run("absorption in.fits -m radio --json"), run(f"absorption {saved} --json")
+    assert paths[1]["path_error"] == pytest.approx(paths[0]["path_error"], rel=0.02)
     if saved.startswith("slim"):
         assert again["hierarchical"] is None
         assert "--model" in again["notes"][-1]
@@ -133,6 +136,10 @@ def test_outputs_are_written(run, tmp_path):
         ("select in.fits -m radio --class qso -o in.fits --overwrite", "an input"),
         ("select in.fits -m radio --class qso --brighter-than g", "BAND=MAGNITUDE"),
         ("select slim.fits --pdf pdf.parquet --class qso --z-range 1,2 -o new.fits", "for each class"),
+        (
+            "select in.fits -m radio --class sf --z-column none --class-column none --figure a.png -o a.fits",
+            "--figure",
+        ),
         ("evaluate in.fits -m radio -o new.txt", ".json"),
         ("evaluate in.fits -m radio --by simulated_id", "over 50 values"),
     ],

@@ -7,7 +7,7 @@ from sklearn import calibration, metrics
 
 import agnz
 from agnz import AgnzError, Quality
-from agnz.analysis import compare, evaluate, statistics
+from agnz.analysis import compare, evaluate, score_inferences, statistics
 from tests.analysis.samples import CLASSES, column, gaussian_prediction, radio_sources, scored_sample, w1_of
 
 
@@ -179,6 +179,29 @@ def test_flags_and_text_columns_make_groups():
     assert sizes == {"flag": {"clean": 1, "POOR_FIT": 2, "SATURATED": 1}, "FIELD": {"b": 2, "none": 1}}
 
 
+def test_none_declines_a_column_of_truth():
+    prediction = scored_sample(50)[0]
+    assert not evaluate(prediction, class_column="none").confusion
+    assert not evaluate(prediction, z_column="None").redshift
+
+
+def test_pooled_inferences_score_as_their_rows_do():
+    model, table = agnz.load("radio"), radio_sources()
+    column_map = agnz.photometry.resolve(table, model.request)
+    parts = [
+        (model.infer(column_map.extract(part)), column(part, "z_spec"), part["spec_class"].to_pylist())
+        for part in (table[:150], table[150:])
+    ]
+    pooled, whole = score_inferences(model, parts), evaluate(table, model)
+    np.testing.assert_allclose(list(pooled.metrics.values()), list(whole.metrics.values()), atol=1e-6)
+
+
+def test_a_notebook_shows_tables_and_keeps_text_as_text():
+    page = evaluate(gaussian_prediction([1], 0.1, z_spec=[1], field=["<b>"]), by="field")._repr_html_()
+    assert "<td>Scatter</td>" in page
+    assert "<td>&lt;b&gt;</td>" in page
+
+
 def test_models_side_by_side():
     result = compare(radio_sources(), ["radio", "glowacki2017"])
     assert result["radio"].to_dict() == evaluate(radio_sources(), "radio").to_dict()
@@ -197,6 +220,7 @@ def test_models_side_by_side():
         ({"z_spec": [1.0]}, {"z_column": "zspec"}, "no column 'zspec' for z_column=; did you mean z_spec"),
         ({"z_spec": [1.0], "size": [1.5]}, {"by": "size"}, "give the edges"),
         ({"z_spec": [1.0]}, {"by": {"redshift": [2, 1]}}, "increasing"),
+        ({"z_spec": [1.0]}, {"by": "class"}, "class_column="),
         ({"z_spec": [[1.0, 2.0]]}, {}, "several values"),
     ],
 )

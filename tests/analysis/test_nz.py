@@ -5,6 +5,7 @@ from scipy import stats
 import agnz
 from agnz import AgnzError, Quality
 from agnz.analysis import hierarchical, nz
+from agnz.analysis.stacking import ModelError
 from agnz.analysis.statistics import Reservoir
 from agnz.crossmatch import MatchFlag
 from tests.analysis.samples import column, gaussian_prediction, radio_sources, scored_sample, w1_of
@@ -45,7 +46,7 @@ def matched():
         [0.2, 0.7, np.nan, np.nan, 2.0, 3.0],
         0.01,
         probabilities=np.eye(4)[[0, 1, 0, 0, 2, 1]],
-        flags=[0, 0, Quality.NO_DATA, Quality.NO_DATA, Quality.EXTRAPOLATED, 0],
+        flags=[0, 0, Quality.NO_DATA, Quality.NO_DATA, Quality.EXTRAPOLATED, Quality.EXTRAPOLATED],
         match_flags=[0, 0, 1, 0, 0, int(MatchFlag.UNMATCHED | MatchFlag.INFRARED_FAINT)],
         match_probability=[1.0, 0.5, 0.0, 1.0, 1.0, 0.0],
         radio_flux_mjy=[10, 50, 60, np.nan, 20, 5],
@@ -84,6 +85,24 @@ def test_match_weights_and_included_rows(matched):
         [*counts(included).expected, counts(included).left_out], [1, 0.5, 2, 2.5], atol=1e-6
     )
     assert (included.census.unmatched, included.census.used) == (1, 4)
+
+
+def test_unmatched_rows_are_included_although_their_limits_are_an_extrapolation(matched):
+    result = nz(matched, include="unmatched")
+    assert (result.census.used, result.census.unmatched, result.census.extrapolated) == (3, 1, 1)
+    with pytest.raises(AgnzError, match="adds no rows"):
+        nz(matched[:5], include="unmatched")
+
+
+def test_a_star_adds_nothing_to_a_radio_sample():
+    probabilities = np.array([[0.5, 0.5, 0.0], [0.05, 0.05, 0.9]])
+    prediction = gaussian_prediction(
+        [0.7, 0.2], 0.01, classes=("lerg", "qso", "star"), probabilities=probabilities
+    )
+    np.testing.assert_allclose(counts(nz(prediction)).expected, [0.1, 1, 0], atol=1e-6)
+    np.testing.assert_allclose(counts(nz(prediction, pure=True)).expected, [1, 1, 0], atol=1e-6)
+    rows = agnz.absorption(prediction, line=0.1).table
+    np.testing.assert_allclose([rows["p_behind"], rows["p_in_front"]], [[1, 0.1], [0, 0.9]], atol=1e-6)
 
 
 def test_quasar_models_weigh_rows_by_their_class():
@@ -133,7 +152,14 @@ def test_hierarchical_intervals_cover_a_known_population():
         posterior /= posterior.sum(axis=1, keepdims=True)
         stacked = posterior.mean(axis=0)
         draws = hierarchical.infer_fractions(
-            posterior, np.tile(prior, (400, 1)), np.ones(400), edges, stacked, prior, 400
+            posterior,
+            np.tile(prior, (400, 1)),
+            np.ones(400),
+            edges,
+            stacked,
+            prior,
+            400,
+            ModelError(0.1, 0.1, 0),
         )
         lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
         inside.append((lower < truth) & (truth < upper))
@@ -210,6 +236,8 @@ def test_reservoir_is_fair_and_independent_of_the_blocks():
         ({"z_edges": [1, 0.4]}, "increasing"),
         ({"flux_cuts": [20]}, "flux_column="),
         ({"include": "everything"}, "include="),
+        ({"include": "unmatched"}, "no column match_flags"),
+        ({"flux_cuts": [], "flux_column": "w:mJy"}, "no effect"),
         ({"pure": True}, "pure="),
         ({"weight": "w"}, "weight of 0"),
         ({"reference": [0.0]}, "no positive redshift"),

@@ -5,7 +5,14 @@ from scipy import integrate, stats
 import agnz
 from agnz import AgnzError, Quality
 from agnz.analysis import COLOUR_NAME, absorption, line_position, probability_behind, redshift_path, select
-from tests.analysis.samples import column, gaussian_prediction, point_sources, radio_sources, scored_sample
+from tests.analysis.samples import (
+    CLASSES,
+    column,
+    gaussian_prediction,
+    point_sources,
+    radio_sources,
+    scored_sample,
+)
 
 
 def test_a_redshift_range_selects_by_its_probability():
@@ -55,6 +62,42 @@ def test_extended_and_unanswered_rows_are_left_out():
     assert len(select(prediction, min_probability=0.9).table) == 0
 
 
+def test_several_classes_add_up():
+    prediction, _, _, _, probabilities, labels = scored_sample(500)
+    for of_class, chosen in (("LERG, herg", [0, 1]), (["lerg", "qso"], [0, 2]), ("galaxy", [0, 1, 3])):
+        result, total = select(prediction, of_class=of_class), probabilities[:, chosen].sum(axis=1)
+        np.testing.assert_allclose(result.table["p_selected"], total[total > 0.5])
+        (curve,) = result.curves.values()
+        is_right = np.isin(labels, np.take(CLASSES, chosen))
+        assert curve.purity[curve.index(0.5)] == pytest.approx(is_right[total > 0.5].mean())
+
+
+def test_several_classes_are_joint_with_a_range():
+    prediction, options = (
+        agnz.load("radio").predict(radio_sources()),
+        {"z_range": (0.4, 1), "min_probability": 0},
+    )
+    both, *each = (select(prediction, of_class=name, **options) for name in ("lerg,herg", "lerg", "herg"))
+    assert both.expected == pytest.approx(sum(one.expected for one in each))
+
+
+def test_rows_that_the_model_cannot_judge_are_left_out_unless_asked():
+    flags = [0, Quality.POOR_FIT, Quality.EXTRAPOLATED, Quality.POOR_FIT | Quality.EXTRAPOLATED]
+    prediction = gaussian_prediction([1] * 4, 0.1, flags=flags, row=[0, 1, 2, 3])
+    result = select(prediction, of_class="galaxy")
+    assert (len(result), result.left_out["poor_fit"], result.left_out["extrapolated"]) == (1, 2, 1)
+    included = select(prediction, of_class="galaxy", include="extrapolated")
+    assert list(included.table["row"]) == [0, 2]
+    assert "may be far too high" in str(included)
+
+
+def test_a_model_of_one_class_claims_no_purity():
+    result = select(gaussian_prediction([1, 2], 0.1, classes=("qso",), assumes="qso"), z_range=(1.5, None))
+    assert len(result) == 1
+    assert result.to_dict()["expected"] is None
+    assert "Expected" not in str(result)
+
+
 def test_the_quasar_catalogue_and_its_curves():
     table = point_sources()
     predicted = agnz.load("quasar").predict(table).arrow
@@ -93,6 +136,8 @@ def test_the_quasar_catalogue_and_its_curves():
         ({"of_class": "qso", "density": 3}, "area="),
         ({"of_class": "qso", "min_probability": 20}, "fraction"),
         ({"of_class": "qso", "z_range": (1, 2)}, "not split by class"),
+        ({"of_class": "qso", "target_z": (1, 2)}, "z_column="),
+        ({"of_class": "qso", "include": "unmatched"}, "poor_fit"),
         ({"quasar_catalogue": True}, "xdqsoz"),
     ],
 )

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from agnz.analysis.inputs import PredictedRows, Run, Watch, increasing, redshift_range
 from agnz.analysis.results import Summary, TabularResult, TextTable, number, range_label
-from agnz.analysis.stacking import ModelError, Stack, edges_within
+from agnz.analysis.stacking import ModelError, Stack, edges_within, standard_errors
+from agnz.analysis.statistics import Estimate
 from agnz.analysis.weights import Census, Weighting, Weights, require_rows
 from agnz.catalogue import append_columns
 from agnz.core.arrays import Floats
@@ -26,7 +27,7 @@ LIGHT_KMS = 299_792.458
 #: Gas this close to the source, in km/s, counts as associated with it.
 ASSOCIATED_KMS = 3000.0
 FLASH = (0.4, 1.0)
-_PATH_POINTS = 32
+_PATH_POINTS, _ERROR_ROWS = 32, 1000
 
 
 class LinePosition(NamedTuple):
@@ -129,32 +130,47 @@ class Sightlines:
 
     def __init__(self, z_range: tuple[float, float], band: tuple[float, float], velocity: float) -> None:
         self._band, self._velocity, self._stretch = band, velocity, _stretch(velocity)
-        self.edges = edges_within(z_range, np.array(band))
-        self.values = self._at((self.edges[1:] + self.edges[:-1]) / 2)
+        self._edges = edges_within(z_range, np.array(band))
+        self._values = self.at((self._edges[1:] + self._edges[:-1]) / 2)
+        self._stack = Stack.of(np.empty(0), np.empty((0, 2)), np.empty((0, len(self._values))))
+        self._sums = np.zeros((2, 2))
 
-    def _at(self, z: Floats) -> Floats:
+    def at(self, z: Floats) -> Floats:
         """(n, 2): the path in front of a source at each redshift, and 1 if it is in the band."""
         lower, upper = self._band
         path = np.clip((1 + z) / self._stretch - 1 - lower, 0, upper - lower)
         return np.column_stack([path, (z >= lower) & (z < upper)])
 
-    def measure(self, rows: PredictedRows, weights: Weights) -> tuple[Floats, Stack, Floats]:
-        """(n, 2) for sources that p(z) describes; their stack; and the variance of its two totals."""
+    def measure(self, rows: PredictedRows, weights: Weights) -> tuple[Floats, tuple[Floats, Stack]]:
+        """(n, 2) for sources that p(z) describes, and what `add` takes."""
         pdf, known = rows.require_pdf(), rows.is_known
         path, path_squared = _path_moments(pdf, self._band, self._velocity)
-        probabilities = pdf.bin_probabilities(self.edges)
-        in_band = np.minimum(probabilities @ self.values[:, 1], 1.0)
+        in_band = pdf.probability(*self._band)
         expected, squared = np.column_stack([path, in_band]), np.column_stack([path_squared, in_band])
-        expected[known] = self._at(rows.known_z[known])
+        expected[known] = self.at(rows.known_z[known])
         squared[known] = expected[known] ** 2
-        probabilities[known | ~weights.used] = 0.0
-
         weight, counted = weights.weight, np.nan_to_num(expected)
         variance = (weights.row_weight * weight) @ np.nan_to_num(squared) - weight**2 @ counted**2
-        # The model's error needs each row's quantities as the fine bins give them.
-        stack = Stack.of(weight, probabilities @ self.values, probabilities)
-        stack.total = weight @ counted
-        return expected, stack, np.maximum(variance, 0)
+
+        # The model's error is a property of the sample as a whole, which some of its rows show well enough.
+        photometric = np.flatnonzero((weight > 0) & ~known)
+        some = photometric[:: len(photometric) // _ERROR_ROWS + 1]
+        probabilities = pdf[some].bin_probabilities(self._edges)
+        stands_for = weight[some] * weight[photometric].sum() / (weight[some].sum() or 1.0)
+        stack = Stack.of(stands_for, probabilities @ self._values, probabilities)
+        return expected, (np.array([weight @ counted, np.maximum(variance, 0)]), stack)
+
+    def add(self, measured: tuple[Floats, Stack]) -> None:
+        self._sums += measured[0]
+        self._stack += measured[1]
+
+    def totals(self, error: ModelError) -> list[Estimate]:
+        """The path, and the sources in the band."""
+        totals, variances = self._sums
+        if self._stack.weight:
+            from_model = self._stack.model_covariance(self._edges, self._values, error)
+            variances = variances + (self._stack.weight * standard_errors(from_model)) ** 2
+        return list(map(Estimate, totals.tolist(), np.sqrt(variances).tolist(), strict=True))
 
 
 def _position(rows: PredictedRows, z_line: ArrayLike, velocity: float, share: Floats) -> LinePosition:
@@ -232,9 +248,9 @@ def absorption(
     weighting = Weighting(run, weight=weight, include=include, pure=pure)
     line_column = run.required_column(line) if isinstance(line, str) else None
 
-    def measure(chunk: PredictedRows) -> tuple[pa.Table, Census, Stack, Floats]:
+    def measure(chunk: PredictedRows) -> tuple[pa.Table, Census, tuple[Floats, Stack], list[float]]:
         weights = weighting.weigh(chunk)
-        expected, stack, variance = sightlines.measure(chunk, weights)
+        expected, measured = sightlines.measure(chunk, weights)
         # A quasar model's columns, like its p(z), are for a quasar.
         share = np.ones(len(chunk)) if pure or run.redshift_class else chunk.p_redshift
         path, in_band = expected.T * share
@@ -250,33 +266,32 @@ def absorption(
                 columns[f"p_{name}"] = (values, None, text)
             behind = position.behind[weights.used & np.isfinite(position.behind)]
         n_known = np.sum(weights.used & chunk.is_known)
-        sums = np.array([weights.unknown.sum(), n_known, len(behind), behind.sum(), *variance])
-        return append_columns(chunk.table, make_table(columns)), weights.census, stack, sums
+        sums = [weights.weight.sum(), weights.unknown.sum(), n_known, len(behind), behind.sum()]
+        return append_columns(chunk.table, make_table(columns)), weights.census, measured, sums
 
-    census, total, totals = Census(), None, np.zeros(6)
+    census, totals = Census(), np.zeros(5)
     with run.writing(output, overwrite=overwrite) as sink:
-        for table, counts, stack, sums in run.map(measure):
+        for table, counts, measured, sums in run.map(measure):
             sink.write(table)
             census.add(counts)
-            total, totals = total + stack if total else stack, totals + sums
-        assert total is not None
+            sightlines.add(measured)
+            totals += sums
+        sources, unknown, n_known, lines, behind = totals.tolist()
         weighting.check_included(census)
         if line is None or not census.rows:
-            require_rows(census, total.weight)
-    unknown, n_known, lines, behind, *variances = totals.tolist()
+            require_rows(census, sources)
     error, error_notes = ModelError.of(run.meta)
-    from_model = np.diag(total.model_covariance(sightlines.edges, sightlines.values, error)) * total.weight**2
-    path_error, in_band_error = np.sqrt(np.maximum(from_model, 0) + variances).tolist()
+    path, in_band = sightlines.totals(error)
     return Absorption(
         z_range=band,
         velocity=velocity,
         census=census,
         n_known=int(n_known),
-        path=float(total.total[0]),
-        path_error=path_error,
+        path=path.value,
+        path_error=path.error,
         path_left_out=unknown * (band[1] - band[0]),
-        in_band=float(total.total[1]),
-        in_band_error=in_band_error,
+        in_band=in_band.value,
+        in_band_error=in_band.error,
         in_band_left_out=unknown,
         lines=int(lines),
         lines_behind=behind,

@@ -17,7 +17,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band
-from agnz.analysis.stacking import bin_centres, correlation, in_bins
+from agnz.analysis.stacking import ModelError, Stack, bin_centres, correlation, in_bins
 from agnz.analysis.statistics import Reservoir, Sorted
 from agnz.core.arrays import Floats, Ints
 from agnz.core.columns import from_numpy
@@ -31,8 +31,6 @@ DRAWS = 1000
 TRUSTED_ROWS = 300
 #: The error of the share of the shift that is applied.
 SUPPORT_ERROR = 0.3
-#: The relative error of a calibrated model's stack in a bin, and the range of ln(1 + z) that it holds over.
-MODEL_ERROR, _MODEL_ERROR_LENGTH = 0.08, 0.1
 _AMPLITUDES, _LENGTH = (0.1, 0.3, 1.0, 3.0), 0.9
 _FITTED_ROWS = 10_000
 # A shift gets no support from its fit if it leaves this much unexplained, as a share of what it explains.
@@ -43,6 +41,8 @@ _COLOUR_CUT = (0.05, 0.1)
 _RIDGE = 1e-3
 # No row may be impossible everywhere.
 _FLOOR = 1e-9
+# The model's error is taken as a share of each bin, or of this much if the bin holds less.
+_LEAST_SHARE = 1e-3
 # These models' p(z) is a recipe, not a prior times a likelihood, so dividing by a prior makes it worse.
 _EMPIRICAL = "glowacki2017"
 _SIMULATED_ROWS, _MAGNITUDE_STEP = 100_000, 0.2
@@ -91,9 +91,11 @@ class _Peak(NamedTuple):
 def draw_shifts(likelihood: Likelihood, edges: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Posterior draws of ln w, (count, bins)."""
     peaks: list[_Peak] = []
+    # Smooth, with a little freedom for each bin alone.
+    root = np.linalg.cholesky(correlation(bin_centres(edges), _LENGTH) + 1e-3 * np.eye(len(edges) - 1))
     for amplitude in _AMPLITUDES:
         start = peaks[-1].shift if peaks else np.zeros(len(edges) - 1)
-        peaks.append(_find_peak(likelihood, amplitude * correlation_root(edges, _LENGTH), start))
+        peaks.append(_find_peak(likelihood, amplitude * root, start))
     evidence = np.array([peak.log_evidence for peak in peaks])
     evidence = np.exp(evidence - evidence.max())
     return np.concatenate(
@@ -102,11 +104,6 @@ def draw_shifts(likelihood: Likelihood, edges: Floats, count: int, rng: np.rando
             for peak, share in zip(peaks, rng.multinomial(count, evidence / evidence.sum()), strict=True)
         ]
     )
-
-
-def correlation_root(edges: Floats, length: float) -> Floats:
-    """The Cholesky factor of a Matern 3/2 correlation, with a little freedom for each bin alone."""
-    return np.linalg.cholesky(correlation(bin_centres(edges), length) + 1e-3 * np.eye(len(edges) - 1))
 
 
 def _find_peak(likelihood: Likelihood, root: Floats, start: Floats) -> _Peak:
@@ -143,6 +140,7 @@ def infer_fractions(
     stacked: Floats,
     prior: Floats,
     count: float,
+    error: ModelError,
 ) -> Floats:
     """Posterior draws, (DRAWS, bins), of the population's share in each bin.
 
@@ -160,8 +158,11 @@ def infer_fractions(
 
     shifts += (support - 1 + SUPPORT_ERROR * rng.standard_normal((DRAWS, 1))) * shift
     shares = np.concatenate([_restack(colours, part) for part in np.split(shifts, 20)])
+    rows = Stack.of(weights, probabilities, probabilities)
+    scale = rows.mean + _LEAST_SHARE
+    relative = rows.model_covariance(edges, np.eye(len(scale)), error) / np.outer(scale, scale)
     shares *= np.exp(
-        MODEL_ERROR * rng.standard_normal(shares.shape) @ correlation_root(edges, _MODEL_ERROR_LENGTH).T
+        rng.standard_normal(shares.shape) @ np.linalg.cholesky(relative + 1e-6 * np.eye(len(scale))).T
     )
     # Errors in ln w are not symmetric in N(z), and must not move the estimate.
     shares *= _restack(colours, support * shift[None]) / shares.mean(axis=0)
@@ -280,7 +281,7 @@ class HierarchicalFit:
         self._weight_squared += float(np.square(weight[offered]).sum())
         self._sample.offer(len(offered), columns_of, weight[offered])
 
-    def draws(self, stack: Floats, known: Sorted) -> PopulationDraws | None:
+    def draws(self, stack: Floats, known: Sorted, error: ModelError) -> PopulationDraws | None:
         """`stack` is the sum of the photometric rows' p(z). None where `notes` say why not."""
         if self._column_map is None or self.prior is None or self._run.model is None:
             return None
@@ -293,7 +294,7 @@ class HierarchicalFit:
         count = total**2 / self._weight_squared
         with threadpool_limits(1, "blas"):
             shares = infer_fractions(
-                probabilities, baseline, weights, self._edges, stack / total, self.prior, count
+                probabilities, baseline, weights, self._edges, stack / total, self.prior, count, error
             )
         return PopulationDraws(self._edges, total * shares, known)
 

@@ -484,7 +484,7 @@ def reference_band(run: Run) -> str:
     return next(band for band in (*preferred, *read) if band in read or not read)
 
 
-def _column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
+def band_column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
     """How to read just one band."""
     known = BANDS | {each.name: each for each in (run.model.request.bands if run.model else ())}
     if band not in known:
@@ -507,14 +507,14 @@ def _column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
 
 
 def magnitude_reader(run: Run, band: str) -> Reader:
-    column_map = _column_map(run, band)
+    column_map = band_column_map(run, band)
     return lambda rows: quoted_magnitudes(column_map.extract(rows.table), band)
 
 
 def radio_flux_reader(run: Run, column: str | None, *, required: bool) -> Reader | None:
     """In mJy: at 1.4 GHz, or as measured for a `column` such as `S843:Jy`. None if there is no flux."""
     try:
-        column_map = _column_map(run, "radio", column)
+        column_map = band_column_map(run, "radio", column)
     except AgnzError:
         if column:
             raise

@@ -257,11 +257,14 @@ class RedshiftCounter:
     def has_rows(self) -> bool:
         return self._stacks[0].weight > 0
 
-    def result(self, reference: Floats | None = None, z_max: float | None = None) -> RedshiftDistribution:
+    def result(
+        self, reference: Floats | None = None, z_max: float | None = None, error: ModelError | None = None
+    ) -> RedshiftDistribution:
+        """`error` replaces the model's own."""
         stack, medians, known = self._stacks[0], self._medians.sorted(), self._known.sorted()
         self._weighting.check_included(self._census)
         require_rows(self._census, stack.weight)
-        error, error_notes = ModelError.of(self._run.meta)
+        error, error_notes = (error, []) if error else ModelError.of(self._run.meta)
         from_model = stack.model_covariance(self._fine, self._to_bins, error)
         covariance = from_model + stack.counting_covariance()
         notes = [*self._weighting.notes, *error_notes, *self._hierarchical.notes]
@@ -271,7 +274,7 @@ class RedshiftCounter:
         prior = self._hierarchical.prior
         curves = {"stacked": stack.fine + known.histogram(self._fine)}
         by_bin = by_range = None
-        if (draws := self._hierarchical.draws(stack.fine, known)) is not None:
+        if (draws := self._hierarchical.draws(stack.fine, known, error)) is not None:
             curves["hierarchical"] = draws.shares(self._fine).mean(axis=0)
             by_bin, by_range = (Posterior.of(draws.shares(at)) for at in (self._edges, self._range_edges))
         effective = stack.weight**2 / stack.weight_squared

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agnz.core.arrays import Floats
+from agnz.models import BUILT_IN
 
 STANDARD_EDGES = np.concatenate([np.arange(0, 10) / 10, np.arange(5, 15) / 5, np.arange(6, 41) / 2])
 MEASURED_ERRORS = files("agnz.analysis") / "model_errors.json"
@@ -30,18 +31,18 @@ class ModelError(NamedTuple):
     narrow_lean: float
     #: In ln(1 + z).
     shift: float
-    #: 1 / sqrt(rows), for a model whose training rows were few enough to matter.
+    #: 1 / sqrt(the model's training rows).
     training_noise: float = 0.0
 
     @classmethod
     def of(cls, meta: Mapping[str, Any]) -> tuple[ModelError, list[str]]:
         """For the model of a result's provenance, with a note if its errors were never measured."""
         measured = json.loads(MEASURED_ERRORS.read_text(encoding="utf-8"))
-        if sizes := measured.get(meta.get("model")):
-            return cls(**sizes), []
-        rows = meta.get("training_rows")
-        assumed = cls(**measured["other"], training_noise=rows**-0.5 if rows else 0.0)
-        return assumed, ["This model's own error was not measured, so that of the built-in models stands in."]
+        name, rows = meta.get("model", ""), meta.get("training_rows")
+        family = name.partition("-")[0] if name in BUILT_IN else None
+        error = cls(**measured.get(family, measured["other"]), training_noise=rows**-0.5 if rows else 0.0)
+        note = "This model's error on other surveys was not measured; that of the built-in models stands in."
+        return error, [] if family in measured else [note]
 
 
 def correlation(x: Floats, length: float) -> Floats:

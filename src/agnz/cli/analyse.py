@@ -168,6 +168,31 @@ def check_figure(figure: Path | None, *, overwrite: bool) -> None:
         check_figure_path(figure, overwrite=overwrite)
 
 
+def check_summary_outputs(
+    source: Input, output: str | None, figure: Path | None, *, overwrite: bool, also_read: Path | None = None
+) -> None:
+    """For a command that ends in `save_and_show`."""
+    from agnz.catalogue import output_format
+
+    source.check_outputs(output, figure, overwrite=overwrite, also_read=also_read)
+    check_figure(figure, overwrite=overwrite)
+    if output and not is_json(output):
+        output_format(output)
+
+
+def save_and_show(
+    result: Any, output: str | None, *, meta: dict[str, Any], json: bool, overwrite: bool
+) -> None:
+    """Save a `Summary` as JSON, or its `to_arrow()` as a table with `meta`; then print it."""
+    from agnz.catalogue import write_table
+
+    if output and is_json(output):
+        save_json(result, output, overwrite=overwrite)
+    elif output:
+        write_table(result.to_arrow(), output, overwrite=overwrite, meta=meta)
+    show(result, json=json, stdout=output != "-")
+
+
 def _parse_groupings(texts: list[str]) -> dict[str, list[float] | None]:
     groupings: dict[str, list[float] | None] = {}
     for text in texts:
@@ -260,12 +285,8 @@ def nz_command(
 ) -> None:
     """Estimate a sample's redshift distribution, and its counts by class, redshift and flux."""
     from agnz.analysis import nz
-    from agnz.catalogue import output_format, write_table
 
-    source.check_outputs(output, figure, overwrite=overwrite, also_read=reference)
-    check_figure(figure, overwrite=overwrite)
-    if output and not is_json(output):
-        output_format(output)
+    check_summary_outputs(source, output, figure, overwrite=overwrite, also_read=reference)
     result = nz(
         **source.arguments(reading),
         bins=int(bins) if bins and bins.strip().isdecimal() else options.parse_numbers(bins, "--bins"),
@@ -286,12 +307,8 @@ def nz_command(
         canvas, (ax,) = panels()
         plots.nz(result, ax=ax)
         save(canvas, figure, overwrite=overwrite)
-    if output and is_json(output):
-        save_json(result, output, overwrite=overwrite)
-    elif output:
-        meta = {"model": result.model, "sources": result.sources, "census": vars(result.census)}
-        write_table(result.to_arrow(), output, overwrite=overwrite, meta=meta)
-    show(result, json=json, stdout=output != "-")
+    meta = {"model": result.model, "sources": result.sources, "census": vars(result.census)}
+    save_and_show(result, output, meta=meta, json=json, overwrite=overwrite)
 
 
 @analysis_command
