@@ -1,6 +1,8 @@
 from .analysis import absorption as absorption
 from .analysis import compare as compare
+from .analysis import completeness as completeness
 from .analysis import evaluate as evaluate
+from .analysis import lf as lf
 from .analysis import nz as nz
 from .analysis import select as select
 from .core.errors import AgnzError as AgnzError

@@ -29,9 +29,11 @@ from agnz.analysis.inputs import (
     reference_band,
     source_names,
 )
+from agnz.analysis.luminosity_function import LuminosityFunction, lf
 from agnz.analysis.redshift_counts import RedshiftCounter, RedshiftDistribution, nz
 from agnz.analysis.results import Summary, TextTable, number, percent, range_label
 from agnz.analysis.selection import COLOUR_CUT, COLOUR_NAME, Criteria, Selection, select
+from agnz.analysis.selection_function import SelectionFunction, completeness
 from agnz.analysis.statistics import Estimate, Reservoir
 from agnz.analysis.weights import Weighting
 
@@ -46,6 +48,7 @@ __all__ = [
     "Estimate",
     "Evaluation",
     "Evaluator",
+    "LuminosityFunction",
     "Pit",
     "PredictedRows",
     "RedshiftCounter",
@@ -53,6 +56,7 @@ __all__ = [
     "Reservoir",
     "Run",
     "Selection",
+    "SelectionFunction",
     "Summary",
     "TextTable",
     "Truth",
@@ -61,7 +65,9 @@ __all__ = [
     "absorption",
     "bands_read",
     "compare",
+    "completeness",
     "evaluate",
+    "lf",
     "line_position",
     "magnitude_reader",
     "number",

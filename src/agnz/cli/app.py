@@ -31,7 +31,9 @@ COMMANDS = {
     "absorption": "analyse",
     "evaluate": "analyse",
     "train": "train",
-    "simulate": "simulate",
+    "simulate": "populations",
+    "completeness": "populations",
+    "lf": "populations",
     "plot": "plot",
     "report": "plot",
 }

@@ -6,7 +6,13 @@ from importlib import import_module
 from types import ModuleType
 
 # Other keywords are spelled on the command line as they are in Python, with hyphens.
-_SHELL_SPELLING = {"columns": "column", "filters": "filter", "mapping_file": "mapping", "of_class": "class"}
+_SHELL_SPELLING = {
+    "columns": "column",
+    "filters": "filter",
+    "mapping_file": "mapping",
+    "of_class": "class",
+    "cuts": "cut",
+}
 # For the whole process, since messages are also worded in worker threads.
 _in_shell = False
 

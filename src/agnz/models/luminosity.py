@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 LOG_POWER_AT_ZERO = 13.63791
 RADIO_MHZ, USUAL_INDEX = 1400.0, -0.7
 # The scatter of the true spectral index about an assumed one, and about one measured at other frequencies.
-_ASSUMED_INDEX_SCATTER, _MEASURED_INDEX_SCATTER = 0.3, 0.1
+_ASSUMED_INDEX_SCATTER, _MEASURED_INDEX_SCATTER = 0.35, 0.1
 #: For each absolute magnitude: the rest wavelength at which it takes the continuum, what it adds to the AB
 #: magnitude there, and its description. M_i(z=2) leaves out the factor 1 + z (Richards et al. 2006).
 ABSOLUTE_MAGNITUDES = {
@@ -131,10 +131,15 @@ def radio_spectra(photometry: Photometry) -> tuple[Floats, Floats, Floats]:
 def radio_power(photometry: Photometry, z: Floats, distances: Distances) -> tuple[Floats, Floats]:
     """log10 of the W/Hz at rest-frame 1.4 GHz, and its error, for (rows, m) redshifts."""
     magnitude, error = measured_magnitudes(photometry, "radio")
-    index, index_error, _ = radio_spectra(photometry)
+    index, index_error, frequency = radio_spectra(photometry)
     stretch = np.log10(1 + z)
     power = LOG_POWER_AT_ZERO - 0.4 * (magnitude[:, None] - distances.modulus(z)) - index[:, None] * stretch
-    return power, np.sqrt((0.4 * error[:, None]) ** 2 + (index_error[:, None] * stretch) ** 2)
+    # The index only has to bridge the gap between the emitted frequency and 1.4 GHz. The flux's error holds
+    # its share of scaling to an observed 1.4 GHz, where the index was assumed.
+    scaling = np.log10(RADIO_MHZ / frequency)
+    counted = (index_error * scaling) ** 2 * (index_error == _ASSUMED_INDEX_SCATTER)
+    variance = np.maximum((0.4 * error) ** 2 - counted, 0)[:, None]
+    return power, np.sqrt(variance + (index_error[:, None] * (stretch - scaling[:, None])) ** 2)
 
 
 def has_k_correction(band: Band) -> bool:
@@ -154,7 +159,7 @@ def _band_tables(band: Band) -> Floats:
 
 
 def k_correction(band: Band, z: Floats, name: str) -> Floats:
-    """The typical quasar's magnitude in `band`, less `Distances.modulus` and the absolute magnitude `name`."""
+    """A typical quasar's magnitude in `band`, less `Distances.modulus` and the absolute magnitude `name`."""
     wavelength, offset, _ = ABSOLUTE_MAGNITUDES[name]
     return (
         np.interp(z, _REDSHIFTS, _band_tables(band)[0]) - typical_quasar().continuum_at(wavelength) - offset
@@ -231,8 +236,8 @@ class Luminosities:
         optical = tuple(filter(has_k_correction, bands)) if has_quasars else ()
         if not has_radio and not optical:
             raise AgnzError(
-                f"{option('luminosity', True)} needs a radio flux, or a model with quasars and a band between "
-                f"the ultraviolet and K; the bands read are {', '.join(band.name for band in bands)}"
+                f"{option('luminosity', True)} needs a radio flux, or a model with quasars and a band "
+                f"between the ultraviolet and K; the bands read are {', '.join(band.name for band in bands)}"
             )
         quasar_class = classes.index("qso") if is_mixed and optical else None
         return cls(Distances(cosmology_of(cosmology)), has_radio, optical, quasar_class)

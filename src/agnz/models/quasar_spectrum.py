@@ -43,7 +43,7 @@ class QuasarSpectrum:
         )
 
     def magnitudes(self, curve: tuple[Floats, Floats], z: Floats, *, absorbed: bool = True) -> Floats:
-        """The AB magnitude through a filter at each redshift, for a continuum seen at magnitude 0 at `PIVOT`."""
+        """The AB magnitude in a filter at each redshift, if the continuum is seen at 0 at `PIVOT`."""
         wavelength, response = curve
         inside = np.log(wavelength[response > 1e-3])
         observed = np.exp(np.linspace(inside[0], inside[-1], 150))
