@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from agnz.core.columns import floats
 from agnz.models.quasar_spectrum import FITTED_FILE, QuasarSpectrum
 from agnz.photometry import BANDS, ReadOptions, Request, filter_curve, resolve
-from benchmarks.harness import SHARED
+from scripts import SHARED
 
 TABLES = ("dr5q", "boss_stripe82", "high_z")
 COLOURS = [("u", "g"), ("g", "r"), ("r", "i"), ("i", "z"), ("z", "w1"), ("w1", "w2")]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from agnz.analysis.inputs import (
     PredictedRows,
     Run,
-    _column_map,
+    band_column_map,
     increasing,
 )
 from agnz.core.arrays import Bools, Floats, Ints
@@ -60,7 +60,7 @@ class Limit:
                 f"{option('magnitude_limit', {'i': 20.2})} for quasars"
             )
         name, limit = limits[0] if limits else ("radio", flux_limit)
-        self.column_map = _column_map(run, name.strip().lower())
+        self.column_map = band_column_map(run, name.strip().lower())
         self.band, self.cosmology = self.column_map.request.bands[0], cosmology_of(cosmology)
         self.distances = Distances(self.cosmology)
         if not (self.is_radio or has_k_correction(self.band)):

@@ -12,10 +12,9 @@ from agnz.cli.console import progress, say
 from agnz.cli.options import option_group, parse_numbers, with_value
 from agnz.cli.reading import with_reading_options
 from agnz.core.errors import AgnzError
-from agnz.core.files import check_writable
 
 if TYPE_CHECKING:
-    from agnz.analysis import LuminosityFunction, Run, SelectionFunction
+    from agnz.analysis import Run, Summary
 
 Seed = Annotated[int, with_value("--seed", "N", "The same seed gives the same sources.")]
 BandName = Annotated[
@@ -67,16 +66,6 @@ def _survey(
 _with_survey_options = option_group("survey", _survey)
 
 
-def _check_outputs(inputs: list[str | None], *outputs: str | Path | None, overwrite: bool) -> None:
-    """Refuse a destination now, not after the computation."""
-    from agnz.pipeline import check_distinct
-
-    check_distinct([file for file in inputs if file and Path(file).exists()], outputs)
-    for output in outputs:
-        if output not in (None, "-"):
-            check_writable(output, overwrite=overwrite)
-
-
 @_with_survey_options
 def simulate_command(
     model: options.ModelName = None,
@@ -108,8 +97,11 @@ def simulate_command(
 
     from agnz.catalogue import open_writer
     from agnz.models.simulate import simulated_chunks
+    from agnz.pipeline import check_distinct
 
-    _check_outputs([model, redshift_prior, survey["like"]], output, overwrite=overwrite)
+    check_distinct(
+        [file for file in (model, redshift_prior, survey["like"]) if file and Path(file).exists()], [output]
+    )
     chosen = options.load_model(model, redshift_prior=redshift_prior)
     settings = survey | {
         "seed": seed,
@@ -131,25 +123,8 @@ def simulate_command(
     say(f"Wrote {rows:,} simulated rows to {output}.")
 
 
-def _check_formats(output: str | None, figure: Path | None, *, overwrite: bool) -> None:
-    from agnz.catalogue import output_format
-
-    analyse.check_figure(figure, overwrite=overwrite)
-    if output and not analyse.is_json(output):
-        output_format(output)
-
-
-def _save_and_show(
-    result: LuminosityFunction | SelectionFunction, output: str | None, *, json: bool, overwrite: bool
-) -> None:
-    from agnz.catalogue import write_table
-
-    if output and analyse.is_json(output):
-        analyse.save_json(result, output, overwrite=overwrite)
-    elif output:
-        meta = {name: value for name, value in vars(result).items() if isinstance(value, str | int | float)}
-        write_table(result.to_arrow(), output, overwrite=overwrite, meta=meta)
-    analyse.show(result, json=json, stdout=output != "-")
+def _settings_of(result: Summary) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if isinstance(value, str | int | float)}
 
 
 @options.with_model_options
@@ -204,9 +179,9 @@ def completeness_command(
 
     from agnz.analysis import completeness
 
-    inputs = [model, drawn_from, survey["like"], model_options["redshift_prior"], model_options["largess"]]
-    _check_outputs(inputs, output, figure, overwrite=overwrite)
-    _check_formats(output, figure, overwrite=overwrite)
+    files = [name for name in (model, drawn_from, survey["like"]) if name]
+    source = analyse.Input(files, [], model_options, None, None)
+    analyse.check_summary_outputs(source, output, figure, overwrite=overwrite)
     result = completeness(
         options.load_model(model, **model_options),
         of_class=of_class,
@@ -232,7 +207,7 @@ def completeness_command(
         canvas, (ax,) = panels()
         selection_function(result, ax=ax)
         save(canvas, figure, overwrite=overwrite)
-    _save_and_show(result, output, json=json, overwrite=overwrite)
+    analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)
 
 
 @analyse.analysis_command
@@ -287,8 +262,7 @@ def lf_command(
     shares: float | Path = Path(completeness)
     with suppress(ValueError):
         shares = float(completeness)
-    source.check_outputs(output, figure, overwrite=overwrite, also_read=Path(completeness))
-    _check_formats(output, figure, overwrite=overwrite)
+    analyse.check_summary_outputs(source, output, figure, overwrite=overwrite, also_read=Path(completeness))
     passes = iter([analyse.watch])
 
     def watch(run: Run) -> AbstractContextManager[Callable[[int], None]]:
@@ -316,4 +290,4 @@ def lf_command(
         from agnz.plots.style import save
 
         save(luminosity_function_figure(result), figure, overwrite=overwrite)
-    _save_and_show(result, output, json=json, overwrite=overwrite)
+    analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)
