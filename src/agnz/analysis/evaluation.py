@@ -199,7 +199,13 @@ class Pit:
     """p(z)'s CDF at the true redshifts, which is uniform if p(z) is calibrated: counts in equal bins."""
 
     counts: Floats
-    ks_p_value: float
+    ks_distance: float
+    properties_in_json = ("ks_p_value",)
+
+    @property
+    def ks_p_value(self) -> float:
+        """Computed on request, since it needs `scipy.stats`, whose import doubles a small run's time."""
+        return ks_p_value(self.ks_distance, self.counts.sum())
 
 
 def _score_redshifts(rows: PredictedRows, z: Floats) -> tuple[Bools, dict[str, np.ndarray]]:
@@ -259,7 +265,7 @@ class _RedshiftTally:
             return metrics, None
         metrics["pit_ks"] = ks_from_uniform(pit)
         counts = pit._replace(values=np.clip(pit.values, 0, 1)).histogram(np.linspace(0, 1, PIT_BINS + 1))
-        return metrics, Pit(counts, ks_p_value(metrics["pit_ks"].value, pit.total))
+        return metrics, Pit(counts, metrics["pit_ks"].value)
 
 
 _LABELS = {

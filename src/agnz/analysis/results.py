@@ -79,7 +79,10 @@ class TabularResult:
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value) if field.repr}
+        names = [field.name for field in fields(value) if field.repr]
+        return {
+            name: _plain(getattr(value, name)) for name in (*names, *getattr(value, "properties_in_json", ()))
+        }
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, np.ndarray | np.generic):

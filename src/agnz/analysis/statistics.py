@@ -1,7 +1,7 @@
 """Statistics of a stream of rows, in bounded memory, each with its bootstrap standard error.
 
-The bootstrap of a mean or a median has a closed form, which is what endless resampling would give. The
-others are resampled with a fixed seed.
+The bootstrap of a mean, a median or a ROC area has a closed form, which is what endless resampling would
+give. The KS distance is resampled with a fixed seed.
 """
 
 from collections.abc import Callable
@@ -184,8 +184,11 @@ def ks_p_value(distance: float, count: float) -> float:
 def ks_from_uniform(sample: Sorted) -> Estimate:
     if not sample.total:
         return UNKNOWN
-    starts = _coarse_cells(sample.weights)
-    counts = _resample(np.add.reduceat(sample.weights, starts), np.random.default_rng(0))
+    # Runs of about equal weight, few enough to resample quickly.
+    before = (np.cumsum(sample.weights) - sample.weights) / sample.total
+    starts = np.unique(np.floor(before * _RESAMPLED_CELLS), return_index=True)[1]
+    shares = np.add.reduceat(sample.weights, starts) / sample.total
+    counts = np.random.default_rng(0).multinomial(round(sample.total), shares, RESAMPLES)
     ends = np.append(starts[1:], len(sample.values)) - 1
     after = counts.cumsum(axis=1) / sample.total
     gaps = np.maximum(after - sample.values[ends], sample.values[starts] - after + counts / sample.total)
@@ -193,32 +196,16 @@ def ks_from_uniform(sample: Sorted) -> Estimate:
 
 
 def area_under_roc(members: Sorted, others: Sorted) -> Estimate:
-    """The chance that a member outscores another row, ties counting half."""
+    """The chance that a member outscores another row, ties counting half, with DeLong's (1988) error."""
     if not members.total or not others.total:
         return UNKNOWN
-    scores = np.union1d(members.values, others.values)
-    ours, theirs = (
-        np.diff(part.weight_below(scores, inclusive=True), prepend=0.0) for part in (members, others)
-    )
-    starts = _coarse_cells(ours / members.total + theirs / others.total)
-    rng = np.random.default_rng(0)
-    resampled = (_resample(np.add.reduceat(counts, starts), rng) for counts in (ours, theirs))
-    return Estimate(float(_area(ours, theirs)), float(_area(*resampled).std()))
-
-
-def _area(members: np.ndarray, others: np.ndarray) -> Floats:
-    beaten = others.cumsum(axis=-1) - others / 2
-    return (members * beaten).sum(axis=-1) / members.sum(axis=-1) / others.sum(axis=-1)
-
-
-def _coarse_cells(weights: Floats) -> Ints:
-    """Where runs of about equal weight start: few enough to resample quickly."""
-    before = (np.cumsum(weights) - weights) / weights.sum()
-    return np.unique(np.floor(before * _RESAMPLED_CELLS), return_index=True)[1]
-
-
-def _resample(counts: Floats, rng: np.random.Generator) -> Ints:
-    return rng.multinomial(round(counts.sum()), counts / counts.sum(), RESAMPLES)
+    variance = 0.0
+    for ours, theirs in ((others, members), (members, others)):
+        below, through = (theirs.weight_below(ours.values, inclusive=ties) for ties in (False, True))
+        beaten = (below + through) / (2 * theirs.total)
+        area = float(np.average(beaten, weights=ours.weights))
+        variance += float(np.average((beaten - area) ** 2, weights=ours.weights)) / ours.total
+    return Estimate(area, variance**0.5)
 
 
 def _uniform(row_numbers: Ints) -> Floats:
