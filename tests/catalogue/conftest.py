@@ -1,7 +1,6 @@
 import pytest
 
-from agnz.catalogue import open_catalogue
-from agnz.catalogue.text import blocks
+from agnz.catalogue import open_catalogue, text
 
 
 @pytest.fixture
@@ -18,5 +17,5 @@ def opened(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """So that a few rows of text span many blocks."""
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 64)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(text, "FIRST_BLOCK_BYTES", 64)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 256)

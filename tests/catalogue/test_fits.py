@@ -107,7 +107,9 @@ def test_stilts_reads_what_is_written(tmp_path):
 
 @pytest.fixture
 def content(tmp_path):
-    write_table({"a": [1, None], "v": np.ones((2, 3)), "s": ["x", "yz"]}, tmp_path / "good.fits")
+    write_table(
+        {"a": [1, None], "v": np.ones((2, 3)), "s": ["x", "yz"]}, tmp_path / "good.fits", meta={"a": 1}
+    )
     return (tmp_path / "good.fits").read_bytes()
 
 
@@ -181,3 +183,22 @@ def test_a_damaged_file_is_read_or_refused(content, opened, keyword, value, leng
     except AgnzError:
         return
     table.validate(full=True)
+
+
+def test_blanks_are_found_in_the_stored_cells_of_any_table(tmp_path):
+    binary = fits.BinTableHDU.from_columns(
+        [fits.Column("m", "I", array=[5, -32768], null=-32768), fits.Column("bits", "3X", array=np.eye(2, 3))]
+    )
+    binary.header.update(TSCAL1=0.5, TZERO1=10, FREQ0=1.44e8)
+    text = fits.TableHDU.from_columns(
+        [fits.Column("m", "F6.2", array=[12.5, 77]), fits.Column("n", "I2", array=[1, 2])]
+    )
+    fits.HDUList([fits.PrimaryHDU(), binary, text]).writeto(path := tmp_path / "in.fits")
+    content = path.read_bytes().replace(b" 77.00", b"   NaN")
+    end = content.rindex(b"END".ljust(80))
+    path.write_bytes(
+        content[:end] + b"TNULL1  = 'NaN     '".ljust(80) + content[end : end + 80] + content[end + 160 :]
+    )
+    assert open_catalogue(path).read().to_pydict() == {"m": [12.5, None], "bits": np.eye(2, 3).tolist()}
+    assert open_catalogue(path).keywords["FREQ0"] == 1.44e8
+    assert open_catalogue(path, hdu=2).read().to_pydict() == {"m": [12.5, None], "n": [1, 2]}

@@ -71,7 +71,7 @@ def test_csv_and_parquet_open_with_default_settings(tmp_path):
     write_table(table, tmp_path / "out.csv", meta=META)
     write_table(table.select(["specobjid", "flux"]), tmp_path / "out.parquet", meta=META)
     frame = pandas.read_csv(tmp_path / "out.csv")
-    assert frame.iloc[0].tolist() == [2**64 - 2, "Côté", True, 0.1]
+    assert frame.iloc[0].tolist() == [2**64 - 2, "Côté", True, 0.1, "mJy"]
     assert (
         Table.read(
             tmp_path / "out.csv",
@@ -140,3 +140,40 @@ def test_an_interrupt_leaves_the_old_file_and_nothing_else(suffix, tmp_path):
         writer.write(TABLE)
         raise KeyboardInterrupt
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_plain_text_keeps_the_units_of_fluxes_and_its_names(suffix, tmp_path):
+    units = {"S1.4": "Jy", "W1": "mag(AB)", "ra": "deg", "flux_mjy": "mJy", "FLUX_G": "nanomaggy"}
+    table = make_table({name: (np.array([0.5]), unit, None) for name, unit in units.items()})
+    write_table(table, path := tmp_path / f"out.{suffix}")
+    assert path.read_text().replace("\t", ",").split()[0] == ",".join([*units, "S1.4_unit", "W1_unit"])
+    back = open_catalogue(path).read()
+    assert back.to_pydict() == table.to_pydict()
+    assert [unit_of(field) for field in back.schema] == ["Jy", "mag(AB)", None, None, None]
+
+
+def test_astropy_reads_our_ipac_whatever_the_names(tmp_path):
+    table = TABLE.select(["id", "name", "flux"]).rename_columns(["[3.6]", "a name", "flux"])
+    write_table(table, tmp_path / "out.tbl")
+    back = Table.read(tmp_path / "out.tbl", format="ascii.ipac")
+    assert {name: back[name].tolist() for name in back.colnames} == table.to_pydict()
+    with pytest.raises(AgnzError, match="IPAC cannot hold"):
+        write_table({"a|b": [1]}, tmp_path / "bar.tbl")
+
+
+@pytest.mark.parametrize("suffix", ["fits", "hdf5", "tbl"])
+def test_the_last_chunk_may_bring_the_first_blank_and_the_longest_text(suffix, tmp_path):
+    table = pa.table({"n": [1, 2, None], "name": ["a", "b", "a longer name"]})
+    with open_writer(tmp_path / f"out.{suffix}") as writer:
+        for row in range(3):
+            writer.write(table.slice(row, 1))
+    assert open_catalogue(tmp_path / f"out.{suffix}").read().equals(table)
+
+
+def test_a_killed_runs_draft_is_cleared_and_a_live_ones_is_not(tmp_path):
+    (tmp_path / ".partial-0123abcd-out.csv").write_text("left by a killed run")
+    with open_writer(tmp_path / "out.csv", overwrite=True) as writer:
+        writer.write(pa.table({"a": [1]}))
+        write_table({"a": [2]}, tmp_path / "out.csv")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "a\n1\n")]

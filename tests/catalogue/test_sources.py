@@ -13,16 +13,14 @@ from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 
-from agnz.catalogue import as_arrow, open_catalogue, to_astropy, write_table
-from agnz.catalogue.fits import reader
+from agnz.catalogue import as_arrow, fits, open_catalogue, to_astropy, write_table
 from agnz.core.columns import make_table, unit_of
 from agnz.core.errors import AgnzError
-from benchmarks.harness import run_command
 
 
 @pytest.mark.parametrize("suffix", ["fits", "fits.gz", "parquet", "csv", "ecsv", "hdf5"])
 def test_chunks_run_across_the_files_of_a_directory(suffix, tmp_path, tiny_blocks, monkeypatch):
-    monkeypatch.setattr(reader, "_WINDOW_BYTES", 200)
+    monkeypatch.setattr(fits, "PIECE_BYTES", 200)
     for name, rows in {
         "part-2": range(130),
         "part-9": range(0),
@@ -197,6 +195,35 @@ def test_memory_does_not_grow_with_a_fits_file(tmp_path):
         file.truncate(5760 + 800 * rows)
     script = "import sys, agnz, agnz.catalogue as c; agnz.set_threads(2); "
     script += "print(sum(map(len, c.open_catalogue(sys.argv[1]).chunks(8192))))"
-    cost = run_command(sys.executable, "-c", script, path)
-    assert int(cost.stdout) == rows
-    assert cost.peak_mb < 500
+    script += "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True)
+    counted, peak_kb = map(int, done.stdout.split())
+    assert counted == rows
+    assert peak_kb < 500_000
+
+
+def test_hive_folders_become_columns(tmp_path):
+    table = pa.table({"x": [1.5, 2.5, 3.5], "field": ["a b", "c", None], "night": [10, 2, 2]})
+    pq.write_to_dataset(table, root := tmp_path / "seed=1", ["field", "night"])
+    for place in (root, root / "*" / "*" / "*.parquet"):
+        assert open_catalogue(place).read().sort_by("x").equals(table)
+    assert sorted(open_catalogue(root).read(["night"])["night"].to_pylist()) == [2, 2, 10]
+
+
+def test_hdf5_as_astropy_writes_it(tmp_path):
+    table = Table({"n": MaskedColumn([1, 2], mask=[0, 1], unit="mJy"), "v": np.eye(2), "name": [b"a", b"b"]})
+    table.write(tmp_path / "in.hdf5", path="sources", serialize_meta=True)
+    back = open_catalogue(tmp_path / "in.hdf5").read()
+    assert back.to_pydict() == {"n": [1, None], "v": [[1, 0], [0, 1]], "name": ["a", "b"]}
+    assert unit_of(back.field("n")) == "mJy"
+
+
+def test_a_damaged_hdf5_file_is_read_or_refused(tmp_path, opened):
+    write_table({"x": np.arange(50.0)}, tmp_path / "good.hdf5")
+    content, refused = (tmp_path / "good.hdf5").read_bytes(), 0
+    for start in range(8, len(content), 64):
+        try:
+            opened(content[:start] + b"\xff" * 16 + content[start + 16 :], "bad.hdf5").read()
+        except AgnzError:
+            refused += 1
+    assert refused > 5

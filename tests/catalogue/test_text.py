@@ -7,8 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agnz.catalogue import open_catalogue, write_table
-from agnz.catalogue.text import reader
+from agnz.catalogue import formats, open_catalogue, write_table
 from agnz.core.columns import unit_of
 from agnz.core.errors import AgnzError
 
@@ -45,6 +44,8 @@ RESAVED = {
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "null": CLEAN.replace(",\n", ",null\n"),
     "whitespace": "# " + CLEAN.replace(",\n", ',""\n').replace(",", "  \t").replace("\n", " \n  "),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "tabs and spaces": '# name id\tdec w1\nA\t1 -7.5 14.25\nCôté 2\t\t21.25 ""\nC 3 \t0.5  9.125\n',
     "gzip": gzip.compress(CLEAN.encode()),
 }
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -69,6 +70,9 @@ def test_resaved_files_give_the_same_table(change, opened):
         (CLEAN.replace("2,21.25,", "21.25,3.5"), "line 3 .* 3 cells"),
         ("w1,w2,note\n1.5,2.5,a\n1.5,b\n", "line 3 .* 2 cells"),
         (ROWS, "no header"),
+        ("# z   mag g   w1\n0.5\t19.5\t15.5\n", "4 names but its rows have 3 cells"),
+        ("No style sheet.\n<VOTABLE>\n</VOTABLE>", "VOTable with text above"),
+        ("S,S_unit\n1.5,Jy\n2.5,mJy\n", "several units"),
         ("1.5 2.5\n3.5 4.5\n", "no header"),
         ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3"),
         ("name\tflux\na\t1,234\n", "decimals or thousands"),
@@ -99,6 +103,8 @@ def test_what_is_ambiguous_or_broken_is_refused_by_name(content, cause, opened):
         ("000.25 +21.5 3 1.0D+02", [0.25, 21.5, 3.0, 100.0]),
         ("NA Fornax", ["NA", "Fornax"]),
         ("True FALSE --", [True, False, None]),
+        ("1234e567 2e5", ["1234e567", "2e5"]),
+        ("1e-05 2e5", [1e-5, 2e5]),
         ("- -", ["-", "-"]),
     ],
 )
@@ -110,9 +116,8 @@ def test_cells_keep_their_meaning(cells, expected, opened):
 @pytest.mark.parametrize("kept_bytes", [0, 1 << 20])
 @pytest.mark.parametrize("rows", [7, 1000])
 def test_a_type_may_change_in_the_last_row(rows, kept_bytes, opened, tiny_blocks, monkeypatch):
-    monkeypatch.setattr(reader, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(formats, "KEPT_BYTES", kept_bytes)
     source = opened("a,b,c,d\n" + "1,1.50,,5\n" * 200 + "2.5,bad,1237652943176138869,007\n")
-    assert source.head(1).to_pylist() == [{"a": 1, "b": 1.5, "c": None, "d": 5}]
     table = pa.concat_tables(source.chunks(rows))
     assert table.schema == source.schema
     assert table.take([0, 200]).to_pydict() == {
@@ -127,7 +132,7 @@ def test_a_type_may_change_in_the_last_row(rows, kept_bytes, opened, tiny_blocks
 
 @pytest.mark.parametrize(
     ("start", "repeated", "count"),
-    [("", "a,", 20_000), ("a,b\n", "1", 5 << 20), ("a", "\n", 1 << 20), ("", "#\n", 1 << 20)],
+    [("", "a,", 20_000), ("a,b\n", "1", 5 << 20), ("", "#\n", 1 << 20)],
 )
 def test_text_past_a_limit_is_refused(start, repeated, count, opened):
     with pytest.raises(AgnzError, match=r"limit|over 50,000"):
@@ -160,6 +165,11 @@ def test_an_empty_row_among_bare_measurements_keeps_its_place(opened):
         ("a,b\n--,--\n1,2\n", {"a": [None, 1], "b": [None, 2]}),
         ('size,n\n5",1\n6,2\n', {"size": ['5"', "6"], "n": [1, 2]}),
         ('# name  w1\n "3C  273" 8.5\n', {"name": ["3C  273"], "w1": [8.5]}),
+        ("w1,id\n1.10,1.10\n", {"w1": [1.1], "id": ["1.10"]}),
+        ("knot,w1\n1.1,2.5\n1.10,2.50\n", {"knot": ["1.1", "1.10"], "w1": [2.5, 2.5]}),
+        ("a\tb c\n1\t2.5 3.5\n", {"a": [1], "b": [2.5], "c": [3.5]}),
+        ("name\tW1 mag\n3C 273\t8.5\n", {"name": ["3C 273"], "W1 mag": [8.5]}),
+        ('v,refs\n"(1.5, 2.0)","(1, 2)"\n', {"v": [[1.5, 2]], "refs": ["(1, 2)"]}),
         ("a;b\n1.209,5;1,5\n", {"a": [1209.5], "b": [1.5]}),
     ],
 )

@@ -4,6 +4,7 @@ import sys
 
 import dask.dataframe as dd
 import numpy as np
+import pandas
 import pytest
 from distributed import Client, LocalCluster
 
@@ -59,6 +60,14 @@ def test_dataframe_keeps_a_clashing_column_and_a_repeated_index(sources):
     assert list(result.columns[:3]) == ["id", "Z_MEDIAN_input", "p_lerg"]
     assert len(result) == 40
     assert (result["Z_MEDIAN_input"] == 7).all()
+
+
+def test_distributions_saved_as_parquet_are_read_back(sources, expected, tmp_path):
+    result = agnz_dask.predict(dd.from_pandas(sources[:40].to_pandas(), 2), MODEL, pdf=True)
+    result[result["ra"] > 0].to_parquet(tmp_path)
+    for back in (dd.read_parquet(tmp_path).compute(), pandas.read_parquet(tmp_path)):
+        quantiles = QuantilePDF.from_pdf(expected.pdf[:40]).quantiles
+        np.testing.assert_array_equal(np.stack(back["z_quantiles"]), quantiles)
 
 
 def test_dataframe_of_no_rows(sources):

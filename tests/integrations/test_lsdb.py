@@ -60,8 +60,11 @@ def test_crossmatch_then_predict(wise, expected):
     assert (result["quality_flags"][~found] & int(agnz.Quality.NO_DATA)).all()
 
 
-def test_the_command_line_reads_a_hats_directory(wise, expected, tmp_path):
-    wise.write_catalog(tmp_path / "hats", as_collection=False, progress_bar=False)
+@pytest.mark.parametrize("as_collection", [False, True])
+def test_the_command_line_reads_a_hats_directory(wise, expected, tmp_path, as_collection):
+    wise.write_catalog(
+        tmp_path / "hats", as_collection=as_collection, create_thumbnail=True, progress_bar=False
+    )
     agnz.predict_file(tmp_path / "hats", tmp_path / "out.fits", MODEL, keep=["id"])
     result = read(tmp_path / "out.fits").to_pandas().sort_values("id")
     assert_same(result, expected[list(result.columns)])

@@ -51,6 +51,19 @@ def test_a_killed_run_resumes_without_redoing_parts(expected):
     np.testing.assert_array_equal(result.pdf.quantiles, QuantilePDF.from_pdf(expected.pdf).quantiles)
 
 
+def test_a_second_run_on_a_live_directory_is_refused(sources):
+    write_table(sources[:60], "small.fits")
+
+    def run_again(_):
+        for again in ({"resume": True}, {"overwrite": True}):
+            with pytest.raises(agnz.AgnzError, match="another run is writing"):
+                agnz.predict_file("small.fits", "out", MODEL, part_rows=30, **again)
+
+    agnz.predict_file("small.fits", "out", MODEL, part_rows=30, progress=run_again)
+    assert names_in("out") == ["_agnz_run.json", "part-000000.parquet", "part-000001.parquet"]
+    assert len(read("out")) == 60
+
+
 def test_a_run_in_parts_resumes_after_a_full_disk(sources):
     # The last part's notes are too long to fit.
     notes = ["" if row < 600 else "x" * 3000 for row in range(900)]
@@ -79,11 +92,11 @@ def test_a_missing_middle_part_is_redone_from_any_format(sources, expected, suff
     ("change", "named"),
     [
         ({"model": "glowacki2017-lda"}, "the model"),
-        ({"z_edges": [2]}, "--z-edges"),
-        ({"keep": ["id"]}, "--keep"),
+        ({"z_edges": [2]}, "z_edges="),
+        ({"keep": ["id"]}, "keep="),
         ({"assumed_error": 0.2}, "options for reading"),
-        ({"part_rows": 40}, "--part-rows"),
-        ({"pdf": "pz/"}, "--pdf"),
+        ({"part_rows": 40}, "part_rows="),
+        ({"pdf": "pz/"}, "pdf="),
         ({}, "the input"),
     ],
 )

@@ -37,6 +37,7 @@ def test_qp_opens_the_files(expected, name):
     assert ensemble.npdf == len(expected)
     np.testing.assert_allclose(ensemble[rows].cdf(Z[1:]), expected.pdf[rows].cdf(Z[1:]), atol=0.02)
     np.testing.assert_array_equal(ensemble.ancil["zmode"], expected.table["z_peak"])
+    np.testing.assert_array_equal(ensemble.ancil["p_lerg"], expected.table["p_lerg"])
     if name.endswith("fits"):
         with fits.open(name) as hdus:
             hdus.verify("exception")
@@ -91,7 +92,7 @@ def test_a_result_is_not_paired_with_the_wrong_distributions(expected):
     for wrong in ("cut.fits", "in.parquet"):
         with pytest.raises(agnz.AgnzError, match=r"p\(z\) file"):
             read_pdf(wrong)
-    with pytest.raises(agnz.AgnzError, match="add --model"):
+    with pytest.raises(agnz.AgnzError, match="add model="):
         open_predictions("in.parquet")
 
 

@@ -1,94 +1,131 @@
 """HDF5: a compound dataset, as Astropy writes, or a group with a dataset for each column, as RAIL does."""
 
+import io
+import json
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
-from agnz.catalogue import limits
-from agnz.catalogue.astropy_tables import to_column
-from agnz.catalogue.part import Part, TypedPart
-from agnz.catalogue.whole_files import WholePart, choose_table
-from agnz.core.columns import make_field
+from agnz.catalogue import convert
+from agnz.catalogue.formats import (
+    META_KEY,
+    PIECE_BYTES,
+    Meta,
+    TableFile,
+    check_size,
+    choose_table,
+    parse_meta,
+)
+from agnz.core import columns
 from agnz.core.errors import AgnzError, require
 
-_PIECE_BYTES = 16 << 20
+_YAML = ".__table_column_meta__"
 
 
-def open_hdf5(path: Path, hdu: int | str | None) -> Part:
-    h5py = require("h5py", "hdf5")
-    with h5py.File(path, "r") as file:
-        tables: dict[str, Any] = {}
-
-        def visit(name: str, node: Any) -> None:
-            if "pandas_type" in node.attrs:
-                raise AgnzError(f"{path} is in pandas' own HDF5 layout; save it with to_parquet")
-            if _columns(node) if isinstance(node, h5py.Group) else node.dtype.names and node.ndim == 1:
-                tables[name] = node
-
-        visit("", file)
-        file.visititems(visit)
-        node = choose_table(path, tables, hdu)
-        if isinstance(node, h5py.Group):
-            return GroupPart(path, node)
-        limits.check_fits_in_memory(path, node.size * node.dtype.itemsize)
-        return WholePart(partial(_read_compound, path, node.name))
-
-
-def _columns(group: Any) -> dict[str, Any]:
-    return {
-        name: node
-        for name, node in group.items()
-        if getattr(node, "ndim", 0) and not node.dtype.names and not name.endswith("__table_column_meta__")
-    }
-
-
-def _read_compound(path: Path, name: str) -> Any:
-    from astropy.table import Table
-
-    return Table.read(path, format="hdf5", path=name)
-
-
-class GroupPart(TypedPart):
-    def __init__(self, path: Path, group: Any) -> None:
-        self._path, self._group = path, group.name
-        columns = _columns(group)
-        lengths = {node.shape[0] for node in columns.values()}
-        if len(lengths) > 1:
-            raise AgnzError(f"{path}: the datasets of {group.name} differ in length, so they are not a table")
-        row_bytes = sum(node.dtype.itemsize * math.prod(node.shape[1:]) for node in columns.values())
-        limits.check_width(path, columns=len(columns), row_bytes=row_bytes)
-        self._rows, self._length = max(_PIECE_BYTES // max(row_bytes, 1), 1), lengths.pop()
+def open_hdf5(path: Path, format: str, hdu: int | str | None) -> TableFile:
+    with require("h5py", "hdf5").File(path, "r") as file:
+        nodes = [file]
+        file.visititems(lambda _, node: nodes.append(node))
+        if any("pandas_type" in node.attrs for node in nodes):
+            raise AgnzError(f"{path} is in pandas' own HDF5 layout; save it with to_parquet")
+        tables = [(number, node.name[1:], node) for number, node in enumerate(filter(_datasets, nodes), 1)]
+        node, notes = choose_table(path, tables, hdu)
+        datasets = _datasets(node)
+        if len(lengths := {len(dataset) for dataset in datasets.values()}) > 1:
+            raise AgnzError(f"the datasets of {node.name} differ in length, so they are not a table")
+        n_rows = lengths.pop()
+        row_bytes = sum(one.dtype.itemsize * math.prod(one.shape[1:]) for one in set(datasets.values()))
+        check_size(columns=len(datasets), row_bytes=row_bytes)
         # Deflate shrinks data 1,032-fold at most; rows beyond that were declared and never written.
-        if self._length * row_bytes > max(1032 * path.stat().st_size, _PIECE_BYTES):
-            raise AgnzError(f"{path} claims {self._length:,} rows, far more than it holds")
-        fields = [
-            make_field(
-                name,
-                _piece(node, 0, 1).type,
-                _attribute(node, "unit", "units"),
-                _attribute(node, "description"),
-            )
-            for name, node in columns.items()
-        ]
-        super().__init__(pa.schema(fields), self._length, {})
-
-    def tables(self, schema: pa.Schema, start: int) -> Iterator[pa.Table]:
-        with require("h5py", "hdf5").File(self._path, "r") as file:
-            nodes = [file[self._group][name] for name in schema.names]
-            for first in range(start, self._length, self._rows):
-                yield pa.Table.from_arrays([_piece(node, first, self._rows) for node in nodes], schema.names)
+        if n_rows * row_bytes > max(1032 * path.stat().st_size, PIECE_BYTES):
+            raise AgnzError(f"{path} claims {n_rows:,} rows, far more than it holds")
+        fields = []
+        names = [name for name in datasets if name.removesuffix(".mask") not in datasets.keys() - {name}]
+        for name, array in zip(names, _piece(datasets, names, slice(1)).columns, strict=True):
+            stated = [datasets[name].attrs.get(key) for key in ("unit", "units", "description")]
+            texts = [text.decode() if isinstance(text, bytes) else str(text or "") for text in stated]
+            fields.append(columns.make_field(name, array.type, texts[0] or texts[1], texts[2]))
+        schema, meta = pa.schema(fields), None
+        if node.name + _YAML in file:
+            document = convert.parse_astropy_header([line.decode() for line in file[node.name + _YAML]])
+            schema, meta = convert.with_astropy_header(schema, document), document["meta"].get(META_KEY)
+        read = partial(_read, path, node.name, n_rows, PIECE_BYTES // max(row_bytes, 1))
+        return TableFile(schema, n_rows, read, meta=parse_meta(meta), notes=notes)
 
 
-def _piece(node: Any, start: int, rows: int) -> pa.Array:
-    data = node[start : start + rows]
-    is_text = require("h5py", "hdf5").check_string_dtype(node.dtype)
-    return to_column(data.astype(bytes) if is_text else data)
+def _datasets(node: Any) -> dict[str, Any]:
+    """The dataset that holds each column; nothing if this node is no table."""
+    if not hasattr(node, "items"):
+        return dict.fromkeys(node.dtype.names or (), node) if getattr(node, "ndim", 0) == 1 else {}
+    arrays = {name: one for name, one in node.items() if getattr(one, "ndim", 0) and not one.dtype.names}
+    return {name: one for name, one in arrays.items() if not name.endswith(_YAML)}
 
 
-def _attribute(node: Any, *names: str) -> str | None:
-    value = next((node.attrs[name] for name in names if name in node.attrs), None)
-    return value.decode() if isinstance(value, bytes) else value if isinstance(value, str) else None
+def _read(path: Path, node: str, n_rows: int, step: int, schema: pa.Schema, start: int) -> Iterator[pa.Table]:
+    with require("h5py", "hdf5").File(path, "r") as file:
+        datasets = _datasets(file[node])
+        for first in range(start, n_rows, step):
+            yield _piece(datasets, schema.names, slice(first, first + step))
+
+
+def _piece(datasets: dict[str, Any], names: list[str], rows: slice) -> pa.Table:
+    dataset = datasets[names[0]]
+    stored = dataset[rows] if dataset.dtype.names else None
+    arrays = []
+    for name in names:
+        data = datasets[name][rows] if stored is None else stored[name]
+        if require("h5py", "hdf5").check_string_dtype(data.dtype):
+            data = data.astype(bytes)
+        if stored is not None and f"{name}.mask" in datasets:
+            data = np.ma.array(data, mask=stored[f"{name}.mask"])
+        arrays.append(convert.to_column(data))
+    return pa.Table.from_arrays(arrays, names)
+
+
+def write_hdf5(file: IO[bytes], meta: Meta, tables: Callable[[], Iterator[pa.Table]]) -> None:
+    """Astropy's layout. It writes one row as a pattern, with the widest cells and every mask."""
+    from astropy.table import MaskedColumn
+
+    h5py, n_rows, masked = require("h5py", "hdf5"), 0, set()
+    cells: dict[str, np.ndarray] = {}
+    for table in tables():
+        n_rows += len(table)
+        for name, column in zip(table.schema.names, table.columns, strict=True):
+            data, mask = columns.to_numpy(column)
+            widest = cells.get(name, np.zeros((1,) * data.ndim, data.dtype))
+            if mask.any() or (name in cells and widest.shape[1:] != data.shape[1:]):
+                masked.add(name)
+            shape = (1, *map(max, widest.shape[1:], data.shape[1:], strict=False))
+            cells[name] = np.zeros(shape, np.promote_types(widest.dtype, data.dtype))
+    pattern = convert.to_astropy(table[:0])
+    pattern = type(pattern)(
+        [MaskedColumn(pattern[name].copy(data=cells[name]), mask=name in masked) for name in cells],
+        meta={META_KEY: json.dumps(meta)},
+    )
+    with h5py.File(io.BytesIO(), "w") as example, warnings.catch_warnings(action="ignore"):
+        pattern.write(example, format="hdf5", path="data", serialize_meta=True)
+        row, yaml = example["data"].dtype, example["data" + _YAML][:]
+
+    def write() -> None:
+        with h5py.File(file, "w") as output:
+            output["data" + _YAML], start = yaml, 0
+            dataset = output.create_dataset("data", n_rows, row)
+            for table in filter(len, tables()):
+                records = np.zeros(len(table), row)
+                for name, column in zip(cells, table.columns, strict=True):
+                    records[name], mask = columns.to_numpy(column, row[name].shape)
+                    if name in masked:
+                        records[f"{name}.mask"] = mask
+                dataset[start : start + len(table)] = records
+                start += len(table)
+
+    # On a thread of its own, since h5py swallows a Ctrl-C that lands in one of its callbacks.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(write).result()

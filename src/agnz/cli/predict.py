@@ -83,7 +83,7 @@ def predict_command(
 
     from agnz.pipeline import ModelStream
     from agnz.pipeline.files import Destination, check_distinct, write_predictions
-    from agnz.pipeline.rows import open_rows
+    from agnz.pipeline import open_rows
 
     named = [model, model_options["largess"], model_options["redshift_prior"], reading.get("mapping_file")]
     files = [name for name in named if name and Path(name).is_file()]

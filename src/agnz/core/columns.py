@@ -1,10 +1,13 @@
-"""Arrow columns to and from NumPy.
+"""Arrow tables: their columns by name, and as NumPy arrays.
 
-These work on buffers, because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas
-wherever it is installed, which doubles the time of a small run.
+The conversions work on buffers, because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas
+wherever it is installed, which adds a third of a second to every run.
 """
 
-from collections.abc import Mapping, Sequence
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from typing import Any
@@ -96,6 +99,14 @@ def is_vector(kind: pa.DataType) -> bool:
     return pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind)
 
 
+def cell_layout(kind: pa.DataType) -> tuple[pa.DataType, list[int | None]]:
+    """The type of a cell's elements, and its dimensions, with None for a ragged one."""
+    if not is_vector(kind):
+        return kind, []
+    element, shape = cell_layout(kind.value_type)
+    return element, [getattr(kind, "list_size", None), *shape]
+
+
 def whole(column: Column) -> pa.Array:
     """One contiguous array, with any dictionary encoding undone."""
     if isinstance(column, pa.ChunkedArray):
@@ -161,14 +172,18 @@ def matches(text: Column, pattern: str) -> Column:
 
 def vector_cells(array: pa.Array, width: int | None = None) -> tuple[pa.Array, int]:
     """The n * width cells of a list column and that width. Short and null lists are filled with nulls."""
-    if pa.types.is_fixed_size_list(array.type) and not array.null_count:
+    if (
+        pa.types.is_fixed_size_list(array.type)
+        and width in (None, array.type.list_size)
+        and not array.null_count
+    ):
         return array.flatten(), array.type.list_size
     lengths = np.where(null_mask(array), 0, values(pc.list_value_length(array)))
     if width is None:
         width = getattr(array.type, "list_size", int(lengths.max(initial=0)))
-    places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(width)
+    indices = (np.cumsum(lengths) - lengths)[:, None] + np.arange(width)
     absent = np.arange(width) >= lengths[:, None]
-    return array.flatten().take(from_numpy(places.ravel(), mask=absent.ravel())), width
+    return array.flatten().take(from_numpy(indices.ravel(), mask=absent.ravel())), width
 
 
 def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
@@ -178,11 +193,7 @@ def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
     array = np.asarray(data)
     mask = mask if mask is not None and mask.any() else None
     if array.ndim > 1:
-        shape = (array.shape[0] * array.shape[1], *array.shape[2:])
-        cells = from_numpy(array.reshape(shape), mask=None if mask is None else mask.reshape(shape))
-        return pa.Array.from_buffers(
-            pa.list_(cells.type, array.shape[1]), len(array), [None], children=[cells]
-        )
+        return as_vectors(from_numpy(array.ravel(), mask=None if mask is None else mask.ravel()), array.shape)
     if array.dtype.kind not in "biufSU":
         return pa.array(array.tolist() if array.dtype.kind == "T" else array, mask=mask)
     valid = None if mask is None else pa.py_buffer(np.packbits(~mask, bitorder="little"))
@@ -191,6 +202,46 @@ def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     cells = np.packbits(array, bitorder="little") if array.dtype.kind == "b" else array
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [valid, pa.py_buffer(cells)])
+
+
+def as_vectors(cells: pa.Array, shape: Sequence[int]) -> pa.Array:
+    """Flat cells as a column of this shape, (n, ...)."""
+    for depth in reversed(range(1, len(shape))):
+        kind, length = pa.list_(cells.type, shape[depth]), math.prod(shape[:depth])
+        cells = pa.Array.from_buffers(kind, length, [None], children=[cells])
+    return cells
+
+
+def to_numpy(column: Column, shape: Sequence[int] = ()) -> tuple[NDArray[Any], Bools]:
+    """Cells, possibly a read-only view, and the mask of nulls, which hold NaN or 0. Text is UTF-8 bytes.
+
+    Vectors are padded with nulls, to `shape` or else to the longest.
+    """
+    array = whole(column)
+    if is_vector(array.type):
+        cells, width = vector_cells(array, *shape[:1])
+        data, mask = to_numpy(cells, shape[1:])
+        return data.reshape(len(array), width, *data.shape[1:]), mask.reshape(
+            len(array), width, *mask.shape[1:]
+        )
+    mask = null_mask(array)
+    if not is_number(array.type):
+        return fixed_width_text(array) if is_text(array.type) else array.to_numpy(zero_copy_only=False), mask
+    data = values(array)
+    if array.null_count:
+        data = np.where(mask, data.dtype.type(np.nan if data.dtype.kind == "f" else 0), data)
+    return data, mask
+
+
+def as_json(array: pa.Array) -> pa.Array:
+    """Each cell as text."""
+    texts = [
+        cell.decode(errors="backslashreplace")
+        if isinstance(cell, bytes)
+        else json.dumps(cell, default=str, ensure_ascii=False, separators=(",", ":"))
+        for cell in array.to_pylist()
+    ]
+    return from_numpy(texts, mask=null_mask(array)) if texts else pa.nulls(0, pa.string())
 
 
 def _text_buffers(array: NDArray[Any]) -> list[pa.Buffer]:
@@ -242,3 +293,91 @@ def fixed_width_text(column: Column, width: int | None = None) -> NDArray[np.byt
 def text_scalar(text: str) -> pa.Scalar:
     """A constant for `pyarrow.compute`."""
     return from_numpy([text])[0]
+
+
+def append_columns(table: pa.Table, new: pa.Table) -> pa.Table:
+    """`table`, then `new`. On a clash, in any letter case, the column of `table` gains `_input`."""
+    added = {name.casefold() for name in new.schema.names}
+    taken = added | {name.casefold() for name in table.schema.names}
+    fields = []
+    for field in table.schema:
+        if field.name.casefold() in added:
+            field = field.with_name(unused_name(f"{field.name}_input", taken))
+        fields.append(field)
+    schema = pa.schema([*fields, *new.schema], metadata=table.schema.metadata)
+    return pa.Table.from_arrays([*table.columns, *new.columns], schema=schema)
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    """`name`, or `name_2` and so on. It is added to `taken`, which holds case-folded names."""
+    candidate, number = name, 1
+    while candidate.casefold() in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    taken.add(candidate.casefold())
+    return candidate
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Blanks become `col1` and so on. Two columns `x` become `x_1` and `x_2`: neither is taken for `x`."""
+    counts, seen = Counter(names), Counter[str]()
+    taken = {name.casefold() for name in names}
+    result = []
+    for number, name in enumerate(names, 1):
+        seen[name] += 1
+        if not name or counts[name] > 1:
+            name = unused_name(f"{name}_{seen[name]}" if name else f"col{number}", taken)
+        result.append(name)
+    return result
+
+
+def notes_on_repeats(names: Sequence[str]) -> list[str]:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    return [f"several columns are named {name}, so they are read as {name}_1, {name}_2" for name in repeated]
+
+
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """Zero rows. Unlike `schema.empty_table()`, this does not import pandas."""
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def regroup(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """The same rows in tables of exactly `rows`, but for the last."""
+    held: list[pa.Table] = []
+    count = 0
+    for table in tables:
+        while count + len(table) >= rows:
+            yield pa.concat_tables([*held, table.slice(0, rows - count)])
+            table = table.slice(rows - count)
+            held, count = [], 0
+        if len(table):
+            held.append(table)
+            count += len(table)
+    if held:
+        yield pa.concat_tables(held)
+
+
+def skip_rows(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    for table in tables:
+        if rows < len(table):
+            yield table.slice(rows)
+        rows = max(rows - len(table), 0)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table under that schema. A cast that would change a value is refused."""
+    if table.schema.equals(schema, check_metadata=True):
+        return table
+    arrays = []
+    for field in schema:
+        column = table[field.name]
+        try:
+            if pa.types.is_dictionary(column.type) and is_text(field.type):
+                # Arrow cannot decode the string views in which polars keeps its categories.
+                column = column.cast(pa.dictionary(column.type.index_type, field.type))
+            arrays.append(column if column.type == field.type else column.cast(field.type))
+        except pa.ArrowException:
+            raise AgnzError(
+                f"column {field.name} holds {column.type}, which cannot become {field.type} without a change"
+            ) from None
+    return pa.Table.from_arrays(arrays, schema=schema)

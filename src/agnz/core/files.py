@@ -1,12 +1,13 @@
 """Files that appear whole or not at all."""
 
+import glob
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 
 PathLike = str | os.PathLike[str]
 
@@ -17,25 +18,54 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
     if target.is_dir():
         raise AgnzError(f"{target} is a directory; give a file name")
     if target.exists() and not overwrite:
-        raise AgnzError(f"{target} exists; add --overwrite (overwrite=True in Python) to replace it")
+        raise AgnzError(f"{target} exists; add {option('overwrite', True)} to replace it")
     if not target.parent.is_dir():
         raise AgnzError(f"cannot write {target}: the directory {target.parent} does not exist")
 
 
 @contextmanager
+def held_lock(path: Path) -> Iterator[bool]:
+    """Whether this lock file was free, and is now held. The system frees it if the process is killed."""
+    import filelock
+
+    lock = filelock.FileLock(path, blocking=False, thread_local=False)
+    with suppress(filelock.Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):  # Windows will not remove an open file; filelock does so on release
+                path.unlink()
+            lock.release()
+
+
+@contextmanager
 def atomic_path(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
-    """A hidden name beside `path` to write to, renamed on success and removed on any failure."""
+    """A hidden name beside `path` to write to, renamed on success and removed on any failure.
+
+    Each draft has a lock, by which a later run tells a killed run's draft from a live one, and clears it.
+    """
     check_writable(path, overwrite=overwrite)
-    target = Path(path).resolve()
+    target, name = Path(path).resolve(), Path(path).name
     if target.exists() and not target.is_file():
         raise AgnzError(f"{path} is not a regular file, so it cannot be replaced")
-    draft = target.with_name(f".partial-{secrets.token_hex(4)}-{Path(path).name}")
-    try:
-        yield draft
-        check_writable(path, overwrite=overwrite)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    for other in target.parent.glob(f".partial-{'[0-9a-f]' * 8}-{glob.escape(name)}"):
+        with suppress(OSError), held_lock(_lock_of(other)) as is_abandoned:
+            if is_abandoned:
+                other.unlink()
+    draft = target.with_name(f".partial-{secrets.token_hex(4)}-{name}")
+    with held_lock(_lock_of(draft)):
+        try:
+            yield draft
+            check_writable(path, overwrite=overwrite)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _lock_of(draft: Path) -> Path:
+    return draft.with_name(f".partial-{draft.name.split('-')[1]}.lock")
 
 
 def cache_directory(collection: str) -> Path:

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agnz.catalogue import Source, as_arrow, find_column, open_catalogue
-from agnz.catalogue.formats import input_format
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import make_table, matches, null_mask, values, whole
 from agnz.core.errors import AgnzError
@@ -206,12 +205,7 @@ class _Reader:
 
 def _header_frequency(source: Source, hdu: int | str | None) -> Any:
     """PyBDSF's FREQ0, if every file has the same one."""
-    if any(input_format(path) != "fits" for path in source.paths):
-        return None
-    from agnz.catalogue.fits.header import find_table
-
-    stated = {find_table(path, hdu)[0].get("FREQ0") for path in source.paths}
-    return stated.pop() if len(stated) == 1 else None
+    return source.keywords.get("FREQ0")
 
 
 def read_radio(catalogue: Any, options: MatchOptions) -> tuple[pa.Table, RadioCatalogue]:

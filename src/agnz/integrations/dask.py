@@ -2,47 +2,64 @@
 
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 import agnz
-from agnz.core.errors import AgnzError, require
+from agnz.core.errors import AgnzError, option, require
 from agnz.core.files import PathLike
-from agnz.integrations.frames import FramePredictor, on_one_thread
-from agnz.models.base import Model
-from agnz.photometry import SAMPLE_ROWS
-from agnz.pipeline.job import Mapper
+from agnz.models import Model, PredictKeywords
+from agnz.pipeline.files import Mapper
 
 # Rows that wait to be sent, or results to be written, are held by the client: this bounds its memory.
 _MOST_CHUNKS_IN_FLIGHT = 64
 
 
-def predict(frame: Any, model: Model | PathLike, **options: Any) -> Any:
+def predict(
+    frame: Any,
+    model: Model | PathLike,
+    *,
+    pdf: bool = False,
+    suffixes: Sequence[str] = (),
+    **options: Unpack[PredictKeywords],
+) -> Any:
     """A lazy Dask DataFrame with the same partitions and index: the kept columns, then the results.
 
-    The options are those of `Model.predict`, and `pdf=True` for the compact p(z) as a column `z_quantiles`.
-    The first rows are computed at once, to settle for all partitions which columns hold what.
+    Up to 64 partitions are sampled at once, to settle for all of them which columns hold what. A row
+    that cannot be answered gets NaN and a flag.
+
+    Parameters
+    ----------
+    frame
+        A Dask DataFrame of photometry.
+    model
+        A model, its file, or a built-in name.
+    pdf
+        Whether to add the compact p(z), as a column of lists named `z_quantiles`.
+    suffixes
+        What a join added to the columns' names.
+    **options
+        Those of `Model.predict`.
     """
     if not isinstance(frame, require("dask.dataframe", "dask").DataFrame):
         raise AgnzError(f"expected a Dask DataFrame, not {type(frame).__name__}; use Model.predict for that")
-    heads = (part.map_partitions(_first_rows, meta=frame._meta).compute() for part in frame.partitions)
-    predictor = FramePredictor.plan(frame._meta, heads, model, **options)
+    from agnz.integrations.frames import FramePredictor
+
+    predictor = FramePredictor.plan(
+        frame._meta, frame.to_delayed(), model, pdf=pdf, suffixes=suffixes, **options
+    )
     # As a task of its own, the model travels to each worker once and not with every partition.
     shared = require("dask", "dask").delayed(predictor, traverse=False)
     return frame.map_partitions(_apply, shared, meta=predictor(frame._meta))
 
 
-def _first_rows(partition: Any) -> Any:
-    return partition.head(SAMPLE_ROWS)
-
-
-def _apply(partition: Any, predictor: FramePredictor) -> Any:
+def _apply(partition: Any, predictor: Callable[[Any], Any]) -> Any:
     return predictor(partition)
 
 
@@ -52,7 +69,7 @@ def connect(scheduler: str) -> Any:
     is_file = Path(scheduler).is_file()
     if not is_file and ":" not in scheduler:
         raise AgnzError(
-            f"--scheduler takes an address such as tcp://node:8786, or a file; {scheduler} is neither"
+            f"{option('scheduler')} takes an address, as tcp://node:8786, or a file; {scheduler} is neither"
         )
     try:
         return distributed.Client(
@@ -76,6 +93,8 @@ def _unpack(work: bytes, version: str) -> Any:
 def _map_in_order(client: Any, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     import dask
     import distributed
+
+    from agnz.integrations.frames import on_one_thread
 
     # A task, unlike scattered data, is computed again if the workers that held it die.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):

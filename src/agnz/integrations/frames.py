@@ -3,19 +3,44 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
+import dask
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+from dask.dataframe.extensions import make_array_nonempty
 
-from agnz.catalogue import append_columns, as_arrow
+from agnz.catalogue import append_columns, as_arrow, sample_rows
 from agnz.core.columns import is_vector, make_table
 from agnz.core.files import PathLike
 from agnz.core.threads import ordered_map
-from agnz.models.base import Model
-from agnz.models.predictor import CHUNK_ROWS, Predictor, kept_columns
-from agnz.models.registry import load
-from agnz.photometry import SAMPLE_ROWS
-from agnz.pipeline.pdf_files import PdfLayout
+from agnz.models import CHUNK_ROWS, Model, PredictKeywords, Predictor, kept_columns, load
+from agnz.pipeline.pdf_files import PdfStorage
+
+# Sampling computes a partition once more, so a larger catalogue is judged on this many, evenly spread.
+_SAMPLED_PARTITIONS = 64
+
+
+class ListDtype(pd.ArrowDtype):  # type: ignore[misc]
+    """Arrow lists that Parquet files record as objects: pandas cannot read back its own name for them."""
+
+    def __str__(self) -> str:
+        return "object"
+
+    def construct_array_type(self) -> type[ListArray]:
+        return ListArray
+
+
+class ListArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
+    @property
+    def dtype(self) -> ListDtype:
+        return ListDtype(self.__arrow_array__().type)
+
+
+@make_array_nonempty.register(ListDtype)
+def _example_lists(dtype: ListDtype) -> ListArray:
+    return ListArray(pa.array([[], []], dtype.pyarrow_dtype))
 
 
 def on_one_thread(work: Callable[[Any], Any], item: Any) -> Any:
@@ -32,9 +57,11 @@ def _without_suffixes(names: Sequence[str], suffixes: Sequence[str]) -> dict[str
 
 
 def _to_arrow(frame: Any, sources: dict[str, str], names: Iterable[str]) -> pa.Table:
-    import pandas as pd
-
     return as_arrow(pd.DataFrame({name: frame[sources[name]].array for name in names}, copy=False))
+
+
+def _sample_of(frame: Any, sources: dict[str, str]) -> Any:
+    return sample_rows(_to_arrow(frame, sources, sources)).to_pandas()
 
 
 @dataclass(frozen=True)
@@ -44,42 +71,39 @@ class FramePredictor:
     predictor: Predictor
     sources: dict[str, str]
     keep: tuple[str, ...]
-    compact: PdfLayout | None
+    compact: PdfStorage | None
+    list_dtype: type
 
     @classmethod
     def plan(
         cls,
         empty: Any,
-        heads: Iterable[Any],
+        partitions: Sequence[Any],
         model: Model | PathLike,
         *,
-        keep: Sequence[str] | None = None,
-        pdf: bool = False,
-        suffixes: Sequence[str] = (),
-        **options: Any,
+        pdf: bool,
+        suffixes: Sequence[str],
+        list_dtype: type = ListDtype,
+        **options: Unpack[PredictKeywords],
     ) -> FramePredictor:
-        """From the partitions' layout, and lazily computed frames that hold the first rows, in order."""
-        import pandas as pd
-
+        """From an empty frame with the partitions' columns, and the partitions as delayed objects."""
         # Nested columns, such as light curves, are carried along but hold nothing to read.
         flat = [name for name, kind in empty.dtypes.items() if not str(kind).startswith("nested")]
         sources = _without_suffixes(flat, [suffixes] if isinstance(suffixes, str) else suffixes)
+        keep, options["keep"] = options.get("keep"), ()
         kept = tuple(empty.columns) if keep is None else kept_columns(_named(empty.columns).schema, keep)
-        chosen, frames = load(model), []
-        for head in heads:
-            frames += [head] if len(head) else []
-            if sum(map(len, frames)) >= SAMPLE_ROWS:
-                break
-        sample = _to_arrow(pd.concat(frames or [empty]), sources, sources)
-        compact = PdfLayout.choose(".parquet", chosen.z_range, None) if pdf else None
-        return cls(Predictor.plan(chosen, sample, keep=(), **options), sources, kept, compact)
+        chosen = load(model)
+        compact = PdfStorage.choose(".parquet", chosen.z_range, None) if pdf else None
+        numbers = np.unique(np.linspace(0, len(partitions) - 1, _SAMPLED_PARTITIONS).round().astype(int))
+        tasks = [dask.delayed(_sample_of)(partitions[number], sources) for number in numbers if partitions]
+        samples = [sample for sample in dask.compute(*tasks) if len(sample)]
+        sample = as_arrow(pd.concat(samples)) if samples else _to_arrow(empty, sources, sources)
+        return cls(Predictor.plan(chosen, sample, **options), sources, kept, compact, list_dtype)
 
     def __call__(self, frame: Any) -> Any:
-        import pandas as pd
-
         results = on_one_thread(self._results, _to_arrow(frame, self.sources, self.predictor.columns))
         vectors = {
-            field.type: pd.ArrowDtype(pa.list_(pa.float32()))
+            field.type: self.list_dtype(pa.list_(pa.float32()))
             for field in results.schema
             if is_vector(field.type)
         }
@@ -89,6 +113,7 @@ class FramePredictor:
         return kept.assign(**{name: column.array for name, column in added.items()})
 
     def _results(self, rows: pa.Table) -> pa.Table:
+        self.predictor.check(sample_rows(rows))
         pieces = []
         for start in range(0, max(len(rows), 1), CHUNK_ROWS):
             prediction = self.predictor(rows[start : start + CHUNK_ROWS])

@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 
 from agnz.core.columns import values
 from agnz.core.errors import AgnzError, require
-from agnz.models.prediction import Prediction
+from agnz.models import Prediction
 from agnz.pipeline.pdf_files import density_on_grid, redshift_grid, row_summaries
 
 
 def to_ensemble(prediction: Prediction, grid: ArrayLike | None = None) -> Any:
     """An "interp" `qp.Ensemble` on `grid`, or on that of a `--pdf` file. A row with no p(z) is NaN.
 
-    qp renormalises each row on the grid, so `ancil["p_in_grid"]` records the probability that lay on it.
+    `ancil` holds `zmode`, `z_median`, `quality_flags` and the class probabilities. qp renormalises each row
+    on the grid, so `p_in_grid` there records the probability that lay on it.
     """
     qp, pdf = require("qp", "qp"), prediction.pdf
     if pdf is None:

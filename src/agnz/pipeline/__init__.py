@@ -2,8 +2,7 @@
 
 from agnz.pipeline.files import Destination, Outcome, check_distinct, predict_file, write_predictions
 from agnz.pipeline.pdf_files import read_pdf, write_pdf
-from agnz.pipeline.rows import open_rows
-from agnz.pipeline.stream import ModelStream, PredictionStream, open_predictions
+from agnz.pipeline.stream import ModelStream, PredictionStream, open_predictions, open_rows
 
 __all__ = [
     "Destination",

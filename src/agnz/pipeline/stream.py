@@ -1,36 +1,56 @@
 """Predictions chunk by chunk, whether computed from photometry or read from a saved result."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from agnz.catalogue import Source, open_catalogue
 from agnz.core.columns import floats
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
-from agnz.models.base import Model
-from agnz.models.prediction import Prediction
-from agnz.models.predictor import CHUNK_ROWS, RESULT_FORMAT, Predictor, kept_columns
-from agnz.models.registry import load
-from agnz.photometry import SAMPLE_ROWS, ColumnMap
-from agnz.pipeline.manifest import require_finished
-from agnz.pipeline.pdf_files import PdfFile
-from agnz.pipeline.rows import Rows, TableRows, map_chunks, open_rows
+from agnz.models import (
+    CHUNK_ROWS,
+    RESULT_FORMAT,
+    Model,
+    Prediction,
+    PredictKeywords,
+    Predictor,
+    kept_columns,
+    load,
+    result_column_names,
+)
+from agnz.photometry import ColumnMap
+from agnz.pipeline.pdf_files import PdfFile, map_chunks
+from agnz.pipeline.resume import require_finished
 
-Result = TypeVar("Result")
+
+def open_rows(source: Any, *, absolute: bool = False) -> Source:
+    """`open_catalogue`. `absolute` is for a cluster, whose workers have working directories of their own."""
+    places = source if isinstance(source, list | tuple) else [source]
+    if absolute and all(isinstance(place, str | os.PathLike) and place != "-" for place in places):
+        source = [Path(place).expanduser().absolute() for place in places]
+    return open_catalogue(source)
 
 
 class PredictionStream(ABC):
     """Iterating gives a `Prediction` for every `CHUNK_ROWS` rows; at least one, even with no rows.
 
-    Attributes:
-        head: the input's first rows, with all its columns.
-        columns: the input columns that are read.
-        model, column_map: None for a saved result, or a `Prediction` that did not keep its photometry.
-        has_pdf: whether the predictions carry p(z).
+    Attributes
+    ----------
+    head
+        A sample of the input's rows, the same in any order, with all its columns.
+    columns
+        The input columns that are read.
+    model, column_map
+        None for a saved result, or a `Prediction` that did not keep its photometry.
+    has_pdf
+        Whether the predictions carry p(z).
     """
 
     model: Model | None = None
@@ -38,17 +58,9 @@ class PredictionStream(ABC):
     columns: list[str]
     has_pdf: bool
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Source) -> None:
         require_finished(rows.paths)
-        self.rows = rows
-        self.head = rows.head(SAMPLE_ROWS)
-
-    @property
-    def n_rows(self) -> int:
-        """Asking makes one quick pass through a text file, which iterating would make anyway."""
-        self.rows.schema_of(self.columns)
-        assert self.rows.n_rows is not None
-        return self.rows.n_rows
+        self.rows, self.n_rows, self.head = rows, rows.n_rows, rows.sample()
 
     @property
     @abstractmethod
@@ -56,7 +68,7 @@ class PredictionStream(ABC):
         """As `Prediction.meta`. Empty for a saved CSV file that comes without its p(z) file."""
 
     @abstractmethod
-    def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         """`work(prediction)` for each chunk, computed on all threads and yielded in order."""
 
     def __iter__(self) -> Iterator[Prediction]:
@@ -66,17 +78,27 @@ class PredictionStream(ABC):
 class ModelStream(PredictionStream):
     """A model, run on photometry."""
 
-    def __init__(self, rows: Rows, model: Model, **options: Any) -> None:
+    def __init__(
+        self, rows: Source, model: Model, *, summaries: bool = True, **options: Unpack[PredictKeywords]
+    ) -> None:
         super().__init__(rows)
-        self.predictor = Predictor.plan(model, self.head, **options)
-        self.model, self.column_map = model, self.predictor.column_map
+        self.predictor = Predictor.plan(model, self.head, summaries=summaries, **options)
+        self.model, self.column_map = self.predictor.model, self.predictor.column_map
         self.columns, self.has_pdf = self.predictor.columns, model.z_range is not None
+        # One file in another convention would be outvoted in the sample of them all.
+        for path, sample in rows.file_samples(self.column_map.columns) if len(rows.paths) > 1 else ():
+            try:
+                self.predictor.check(sample)
+            except AgnzError as error:
+                raise AgnzError(
+                    f"{path} cannot be read as the other files are; run it separately. {error}"
+                ) from None
 
     @cached_property
     def meta(self) -> dict[str, Any]:
         return self.predictor.provenance()
 
-    def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         return map_chunks(
             lambda chunk: work(self.predictor(chunk)), self.rows.chunks(CHUNK_ROWS, self.columns)
         )
@@ -85,25 +107,19 @@ class ModelStream(PredictionStream):
 class SavedStream(PredictionStream):
     """The table that `agnz predict` wrote, and perhaps its p(z) file."""
 
-    def __init__(self, rows: Rows, pdf: PathLike | None, keep: Sequence[str] | None) -> None:
+    def __init__(self, rows: Source, pdf: PathLike | None, keep: Sequence[str] | None) -> None:
         super().__init__(rows)
         names = self.head.schema.names
         if not {"best_class", "quality_flags"} <= set(names):
             raise AgnzError(
-                "the input is not a result of `agnz predict`; to work from photometry, add --model"
+                f"the input is not a result of `agnz predict`; for photometry, add {option('model')}"
             )
         self._pdf_file = None if pdf is None else PdfFile(pdf)
         self.has_pdf = pdf is not None
         if self.meta.get("result_format", 0) > RESULT_FORMAT:
             raise AgnzError(f"the result was written by agnz {self.meta['agnz_version']}; upgrade to read it")
-        # The results run from the first class probability to the flags.
-        first = names.index("best_class")
-        classes = self.meta.get("classes")
-        while (
-            first and names[first - 1].startswith("p_") and (not classes or names[first - 1][2:] in classes)
-        ):
-            first -= 1
-        chosen = {*kept_columns(self.head.schema, keep), *names[first : names.index("quality_flags") + 1]}
+        results = result_column_names(self.head, self.meta.get("classes"))
+        chosen = {*kept_columns(self.head.schema, keep), *results}
         self.columns = [name for name in names if name in chosen]
         if self._pdf_file and self._pdf_file.n_rows != self.n_rows:
             raise AgnzError(
@@ -115,7 +131,7 @@ class SavedStream(PredictionStream):
     def meta(self) -> dict[str, Any]:
         return self.rows.meta or (self._pdf_file.meta if self._pdf_file else {})
 
-    def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         tables, file = self.rows.chunks(CHUNK_ROWS, self.columns), self._pdf_file
         if file is None:
             return map_chunks(lambda table: work(Prediction(table, None, self.meta)), tables)
@@ -138,7 +154,7 @@ class HeldStream(PredictionStream):
     """A `Prediction` in memory."""
 
     def __init__(self, prediction: Prediction) -> None:
-        super().__init__(TableRows(prediction.arrow))
+        super().__init__(open_catalogue(prediction.arrow))
         self._prediction = prediction
         self.columns, self.has_pdf = self.head.schema.names, prediction.pdf is not None
         origin = prediction.origin
@@ -151,7 +167,7 @@ class HeldStream(PredictionStream):
     def meta(self) -> dict[str, Any]:
         return self._prediction.meta
 
-    def map(self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Prediction], Result]) -> Iterator[Result]:
         return map_chunks(work, self._prediction.chunks(CHUNK_ROWS))
 
 
@@ -160,24 +176,42 @@ def open_predictions(
     *,
     model: Model | PathLike | None = None,
     pdf: PathLike | None = None,
-    keep: Sequence[str] | None = None,
     summaries: bool = True,
-    **options: Any,
+    **options: Unpack[PredictKeywords],
 ) -> PredictionStream:
     """Stream the predictions for files, a table, an open catalogue or a `Prediction`.
 
-    With `model`, the source is photometry and `options` are those of `Model.predict`; `summaries=False`
-    leaves out the columns worked out from p(z). Without, it is a saved result, and `pdf` its p(z) file.
-    `keep` names the input's columns that are wanted: all by default.
+    Parameters
+    ----------
+    source
+        Photometry if there is a `model`; otherwise a saved result or a `Prediction`.
+    model
+        A model, its file, or a built-in name.
+    pdf
+        A saved result's p(z) file.
+    summaries
+        False leaves out the columns worked out from p(z), which saves time.
+    **options
+        Those of `Model.predict`. For a saved result there is only `keep`: the input's columns that are
+        wanted, all by default.
+
+    Examples
+    --------
+    >>> stream = open_predictions("examples/radio_sources.csv", model="radio")
+    >>> expected = sum(stream.map(lambda chunk: np.nansum(chunk.pdf.probability(0.4, 1.0))))
     """
     if model is not None:
         if pdf is not None or isinstance(source, Prediction):
-            raise AgnzError("give either photometry with --model, or a result with its --pdf, not both")
-        return ModelStream(open_rows(source), load(model), keep=keep, summaries=summaries, **options)
-    if given := [name for name, value in options.items() if value is not None]:
-        raise AgnzError(f"the option {given[0]} applies to photometry, and so needs --model")
+            raise AgnzError(
+                f"give photometry with {option('model')}, or a result with {option('pdf')}, not both"
+            )
+        return ModelStream(open_rows(source), load(model), summaries=summaries, **options)
+    if given := [
+        name for name, value in options.items() if name != "keep" and value is not None and value is not False
+    ]:
+        raise AgnzError(f"{option(given[0])} applies to photometry, and so needs {option('model')}")
     if not isinstance(source, Prediction):
-        return SavedStream(open_rows(source), pdf, keep)
+        return SavedStream(open_rows(source), pdf, options.get("keep"))
     if pdf is not None:
         raise AgnzError("a Prediction holds its own p(z), so it takes no p(z) file")
     return HeldStream(source)

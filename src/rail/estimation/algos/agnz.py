@@ -5,13 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 import agnz
-from agnz.catalogue import as_arrow
-from agnz.core.columns import values
+from agnz.catalogue import as_arrow, sample_rows
+from agnz.catalogue.sample import merge_samples
 from agnz.core.errors import AgnzError, require
 from agnz.integrations.qp import to_ensemble
-from agnz.models.predictor import Predictor
-from agnz.models.registry import BUILT_IN
-from agnz.photometry import SAMPLE_ROWS
+from agnz.models import BUILT_IN, Predictor
 from agnz.pipeline.pdf_files import redshift_grid
 
 require("rail.core", "rail")
@@ -24,6 +22,12 @@ from rail.estimation.estimator import CatEstimator  # noqa: E402
 from rail.estimation.informer import CatInformer  # noqa: E402
 
 _READ_OPTIONS = Param(dict, {}, msg="Fields of agnz.photometry.ReadOptions, such as {'dereddened': True}")
+
+
+def _reading(config: Any) -> dict[str, Any]:
+    """RAIL's usual 99 for a non-detection needs no option."""
+    stated = {} if config.nondetect_val == 99 else {"nondetect_val": config.nondetect_val}
+    return stated | dict(config.read_options)
 
 
 class AgnzModelHandle(ModelHandle):
@@ -58,6 +62,7 @@ class AgnzInformer(CatInformer):
         class_col=Param(str, "", msg="The column of spectroscopic classes, if any"),
         components=Param(int, 0, msg="Gaussians in each mixture; 0 lets agnz choose"),
         seed=Param(int, 0, msg="Seed of the fit"),
+        nondetect_val=SharedParams.copy_param("nondetect_val"),
         read_options=_READ_OPTIONS,
     )
 
@@ -70,7 +75,7 @@ class AgnzInformer(CatInformer):
             class_column=config.class_col or None,
             components=config.components or None,
             seed=config.seed,
-            **config.read_options,
+            **_reading(config),
         )
         self.add_data("model", self.model)
 
@@ -88,6 +93,7 @@ class AgnzEstimator(CatEstimator):
         zmin=Param(float, -1.0, msg="The grid's lowest redshift; the model's if negative"),
         zmax=Param(float, -1.0, msg="The grid's highest redshift; the model's if negative"),
         nzbins=Param(int, 0, msg="Points of the grid; 0 spaces them by 0.01"),
+        nondetect_val=SharedParams.copy_param("nondetect_val"),
         read_options=_READ_OPTIONS,
     )
 
@@ -117,14 +123,11 @@ class AgnzEstimator(CatEstimator):
         # RAIL's own point estimates take their grid from these.
         config.zmin, config.zmax, config.nzbins = float(low), float(high), len(self._grid)
         # Every process settles the columns on the same rows, whichever chunks it goes on to take.
-        _, _, sample = next(
-            iter(self.input_iterator("input", chunk_size=SAMPLE_ROWS, rank=0, parallel_size=1))
-        )
-        self._predictor = Predictor.plan(model, as_arrow(sample), keep=(), **config.read_options)
+        chunks = self.input_iterator("input", rank=0, parallel_size=1)
+        sample = merge_samples(sample_rows(as_arrow(data)) for _, _, data in chunks)
+        self._predictor = Predictor.plan(model, sample, keep=(), **_reading(config))
 
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
         prediction = self._predictor(as_arrow(data))
         ensemble = to_ensemble(prediction, self._grid)
-        names = [f"p_{name}" for name in self.model.classes]
-        ensemble.add_to_ancil({name: values(prediction.arrow[name]) for name in names})
         self._do_chunk_output(ensemble, start, end, first, data=data)

@@ -1,14 +1,15 @@
-"""The record, in a directory of parts, of which run they belong to and whether it finished."""
+"""A run in parts: each appears whole or not at all, so a killed run carries on where it stopped."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from agnz.core.errors import AgnzError
-from agnz.core.files import atomic_path
+from agnz.core.errors import AgnzError, option
+from agnz.core.files import atomic_path, held_lock
 
 MANIFEST_FORMAT = 1
 # Table readers pass over names that begin with an underscore.
@@ -18,7 +19,7 @@ _PART_NAME = re.compile(r"part-\d{6,}\.\w+")
 
 @dataclass(frozen=True)
 class Manifest:
-    """`run` holds everything that the content of the parts depends on."""
+    """A directory's record of its run. `run` holds everything that the content of the parts depends on."""
 
     run: dict[str, Any]
     n_parts: int
@@ -38,7 +39,7 @@ class Manifest:
             if record["format"] <= MANIFEST_FORMAT:
                 return Manifest(dict(record["run"]), int(record["n_parts"]), str(record["suffix"]))
         except ValueError, KeyError, TypeError:
-            raise AgnzError(f"{path} is damaged; run again with --overwrite") from None
+            raise AgnzError(f"{path} is damaged; run again with {option('overwrite', True)}") from None
         raise AgnzError(f"{folder} was written by a newer agnz; upgrade to use it")
 
     def check(self, folder: Path, *, overwrite: bool) -> None:
@@ -54,24 +55,42 @@ class Manifest:
                     f"{folder} holds other files; give a file's name, or a new or empty directory"
                 )
         elif not overwrite and (earlier := Manifest.read(folder)) and earlier.run != self.run:
-            changed = [key for key in self.run if self.run[key] != earlier.run.get(key)]
+            changed = [_worded(key) for key in self.run if self.run[key] != earlier.run.get(key)]
             raise AgnzError(
                 f"cannot resume the run in {folder}, because these changed: {', '.join(changed)}; "
-                "restore them, give another directory, or start again with --overwrite"
+                f"restore them, give another directory, or start again with {option('overwrite', True)}"
             )
 
-    def claim(self, folder: Path, *, overwrite: bool) -> None:
-        """Make a checked directory this run's, clearing away what a killed run was writing."""
-        folder.mkdir(exist_ok=True)
-        remove_drafts(folder)
-        for path in folder.iterdir():
-            if overwrite and _PART_NAME.fullmatch(path.name):
-                path.unlink()
-        with atomic_path(folder / MANIFEST_NAME, overwrite=True) as draft:
-            draft.write_text(json.dumps(asdict(self), indent=1))
+
+def _worded(key: str) -> str:
+    return key if " " in key else option(key)
 
 
-def remove_drafts(folder: Path) -> None:
+@contextmanager
+def claimed(manifests: dict[Path, Manifest], *, overwrite: bool) -> Iterator[None]:
+    """Make the directories this run's alone, clearing away what a killed run was writing."""
+    for folder, manifest in manifests.items():
+        manifest.check(folder, overwrite=overwrite)
+    with ExitStack() as locks:
+        for folder in manifests:
+            folder.mkdir(exist_ok=True)
+            if not locks.enter_context(held_lock(folder / ".agnz_run.lock")):
+                raise AgnzError(f"another run is writing to {folder}; wait for it to end, or stop it")
+        for folder, manifest in manifests.items():
+            manifest.check(folder, overwrite=overwrite)  # a run may have ended since
+            _remove_drafts(folder)
+            for path in folder.iterdir():
+                if overwrite and _PART_NAME.fullmatch(path.name):
+                    path.unlink()
+            with atomic_path(folder / MANIFEST_NAME, overwrite=True) as draft:
+                draft.write_text(json.dumps(asdict(manifest), indent=1))
+        yield
+        # A worker that died leaves a draft of the part that another then wrote.
+        for folder in manifests:
+            _remove_drafts(folder)
+
+
+def _remove_drafts(folder: Path) -> None:
     for path in folder.glob(".partial-*"):
         path.unlink(missing_ok=True)
 

@@ -1,1 +1,0 @@
-"""FITS binary tables, streamed. Astropy handles the headers, and NumPy the rows."""

@@ -1,1 +1,0 @@
-"""Delimited text, streamed. pyarrow parses it; this package finds the table in it and settles its types."""
