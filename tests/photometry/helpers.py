@@ -31,7 +31,7 @@ def mapped(data, request=RADIO, **options):
 
 
 def read(data, request=RADIO, **options):
-    return mapped(data, request, **options).extract(table_of(data))
+    return mapped(data, request, **options).extract(table_of(data)).only(request.names)
 
 
 def flux_of(photometry, band):

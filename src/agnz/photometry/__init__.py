@@ -1,11 +1,12 @@
 """Bands, zero points, dust and limits, and which columns hold what. Units end here."""
 
+from agnz.catalogue import SAMPLE_ROWS
 from agnz.photometry.bands import BANDS, SDSS, WISE, Band, filter_curve, typical_error
-from agnz.photometry.column_map import ColumnMap
-from agnz.photometry.export import to_table
-from agnz.photometry.measurements import Photometry
-from agnz.photometry.request import ReadKeywords, ReadOptions, Request
-from agnz.photometry.resolution import SAMPLE_ROWS, resolve
+from agnz.photometry.column_map import ColumnMap, Rival
+from agnz.photometry.measurements import Photometry, to_table
+from agnz.photometry.options import ReadKeywords, ReadOptions, Request
+from agnz.photometry.recognition import Reading
+from agnz.photometry.resolution import photometry_columns, recognise_bands, resolve
 from agnz.photometry.selection import choose_bands
 from agnz.photometry.surveys import SURVEYS, Survey
 
@@ -20,10 +21,14 @@ __all__ = [
     "Photometry",
     "ReadKeywords",
     "ReadOptions",
+    "Reading",
     "Request",
+    "Rival",
     "Survey",
     "choose_bands",
     "filter_curve",
+    "photometry_columns",
+    "recognise_bands",
     "resolve",
     "to_table",
     "typical_error",

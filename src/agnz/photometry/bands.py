@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
 from agnz.photometry.filters import effective_wavelength, library_curve
-from agnz.photometry.surveys import SURVEYS
+from agnz.photometry.surveys import OWNERS, SURVEYS
 from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS
 
 
@@ -19,15 +20,24 @@ from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS
 class Band:
     """A filter, or with `is_feature` any other number that a model uses as it stands.
 
-    Attributes:
-        ab_offset: AB minus Vega, where catalogues quote Vega magnitudes; else 0.
-        dust: A / E(B-V), with E(B-V) on the scale of Schlegel et al. 1998.
-        softening: b of the survey's asinh magnitudes, in nanomaggies; 0 for ordinary ones.
-        noise, floor: a typical error is the quadrature sum of `noise` (AB nanomaggies) and `floor` x flux.
-        saturation: the catalogue magnitude at which point sources begin to saturate.
-        column, error_column, unit: where a declared band is, and one of `UNIT_WORDS`.
-        assumed_error: used where a row has no error; in magnitudes, or a feature's own unit.
-        curve: the wavelengths in Angstrom and the response of a filter that the user gave.
+    Attributes
+    ----------
+    ab_offset
+        AB minus Vega, where catalogues quote Vega magnitudes; else 0.
+    dust
+        A / E(B-V), with E(B-V) on the scale of Schlegel et al. 1998.
+    softening
+        b of the survey's asinh magnitudes, in nanomaggies; 0 for ordinary ones.
+    noise, floor
+        A typical error is the quadrature sum of `noise` (AB nanomaggies) and `floor` x flux.
+    saturation
+        The catalogue magnitude at which point sources begin to saturate.
+    column, error_column, unit
+        Where a declared band is, and its unit: "ab", "vega", "mJy" and so on.
+    assumed_error
+        Used where a row has no error; in magnitudes, or a feature's own unit.
+    curve
+        The wavelengths in Angstrom and the response of a filter that the user gave.
     """
 
     name: str
@@ -64,7 +74,7 @@ class Band:
                 f"band {self.name}: the unit is {self.unit!r}, not one of {', '.join(UNIT_WORDS)}"
             )
 
-    @property
+    @cached_property
     def is_known(self) -> bool:
         """Whether this is one of `BANDS`, and no declared band that only shares its name."""
         known = BANDS.get(self.name)
@@ -75,14 +85,14 @@ class Band:
     @property
     def survey(self) -> str | None:
         """The key in `SURVEYS` of the survey whose filter this is; None for a feature or a declared band."""
-        return _FILTERS[self.name][0].name if self.is_known and not self.is_feature else None
+        return OWNERS[self.name].name if self.is_known and not self.is_feature else None
 
-    @property
+    @cached_property
     def wavelength(self) -> float | None:
         """The effective wavelength in Angstrom, where the filter is known."""
         if self.curve:
             return effective_wavelength(*filter_curve(self))
-        return float(_FILTERS[self.name][1].wavelength) if self.survey else None
+        return float(_FILTERS[self.name].wavelength) if self.survey else None
 
     @property
     def is_dust_sensitive(self) -> bool:
@@ -101,20 +111,13 @@ class Band:
         return cls(**settings)
 
 
-_FILTERS = {entry.band: (survey, entry) for survey in SURVEYS.values() for entry in survey.filters}
+_FILTERS = {entry.band: entry for survey in SURVEYS.values() for entry in survey.filters}
+SPECTRAL_INDEX = "spectral_index"
 BANDS = {
-    name: Band(
-        name, entry.ab_offset, entry.dust, entry.softening, entry.noise, survey.floor, entry.saturation
-    )
-    for name, (survey, entry) in _FILTERS.items()
-} | {"spectral_index": Band("spectral_index", is_feature=True)}
+    name: Band(name, one.ab_offset, one.dust, one.softening, one.noise, OWNERS[name].floor, one.saturation)
+    for name, one in _FILTERS.items()
+} | {SPECTRAL_INDEX: Band(SPECTRAL_INDEX, is_feature=True)}
 SDSS, WISE = SURVEYS["sdss"].bands, SURVEYS["wise"].bands
-
-# Each optical survey's bands by letter: the same letters name different filters.
-OPTICAL_SURVEYS = {"sdss": {letter: letter for letter in SDSS}} | {
-    survey: {name[-1]: name for name in BANDS if name.startswith(survey)}
-    for survey in ("ps1", "decam", "lsst")
-}
 
 
 def typical_error(band: Band | str, flux: ArrayLike) -> Floats:
@@ -133,7 +136,7 @@ def filter_curve(band: Band | str) -> tuple[Floats, Floats]:
     band = BANDS.get(band, Band(band)) if isinstance(band, str) else band
     if band.curve:
         wavelength, response = map(np.array, band.curve)
-    elif band.survey and (source := _FILTERS[band.name][1].curve):
+    elif band.survey and (source := _FILTERS[band.name].curve):
         wavelength, response = library_curve(source)
     else:
         raise AgnzError(f"the band {band.name} has no filter curve")

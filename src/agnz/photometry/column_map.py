@@ -1,130 +1,289 @@
 """A catalogue's columns, once understood: turns each chunk into `Photometry`."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from agnz.core.arrays import Bools, Ints
+from agnz.core.arrays import Bools, Floats
+from agnz.core.errors import option
 from agnz.core.flags import Quality
-from agnz.photometry import marks
-from agnz.photometry.bands import BANDS, WISE, Band
-from agnz.photometry.decoding import Decoded, Marks, decode
-from agnz.photometry.dust import Dust
+from agnz.photometry.bands import SPECTRAL_INDEX, Band
+from agnz.photometry.columns import Numbers, Place, listing, simplify
+from agnz.photometry.context import ContextColumns
+from agnz.photometry.decoding import Decoded, Rules, best_of, decode, raise_flag
+from agnz.photometry.dust import Dust, expected_ebv
 from agnz.photometry.measurements import Photometry
-from agnz.photometry.places import Numbers, Place
+from agnz.photometry.options import Request
+from agnz.photometry.radio import RADIO, REFERENCE_MHZ, RadioFluxes
 from agnz.photometry.recognition import Reading
-from agnz.photometry.request import Request
-from agnz.photometry.units import LN_FLUX_PER_MAG, ZERO_POINT
+from agnz.photometry.surveys import OWNERS, SURVEYS
+from agnz.photometry.units import FLUX_UNITS, LN_FLUX_PER_MAG
+
+_JANSKYS = ("nJy", "uJy", "mJy", "Jy")
+# No model can tell AB from Vega where they differ by less than this.
+_CLEAR_OFFSET = 0.45
 
 
 @dataclass(frozen=True)
 class ColumnMap:
-    """Which columns hold the bands of a request, and how. `notes` are for the user to read."""
+    """Which columns hold the bands of a request, and how. `notes` are for the user to read.
+
+    A band with several `readings` takes, in each row, the first that has a measurement.
+    """
 
     request: Request
     readings: tuple[Reading, ...]
-    dust: Dust | None
-    flag_columns: marks.FlagColumns
-    notes: tuple[str, ...]
+    radio: RadioFluxes | None = None
+    dust: Dust | None = None
+    ebv_error: Place | None = None
+    context: ContextColumns = field(default_factory=ContextColumns)
+    rules: Rules = Rules()
+    notes: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def bands(self) -> tuple[str, ...]:
+        """Those of the request that the table has."""
+        found = {reading.band for reading in self.readings}
+        if self.radio and (
+            self.radio.index is not None or len({r.frequency for r in self.radio.readings}) > 1
+        ):
+            found.add(SPECTRAL_INDEX)
+        return tuple(name for name in self.request.names if name in found)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Band]:
+        return dict(zip(self.request.names, self.request.bands, strict=True))
+
+    @cached_property
+    def _reddened(self) -> list[Band]:
+        """The bands that dust has yet to be taken out of."""
+        bands = [self._by_name[reading.band] for reading in self.readings if not reading.dereddened]
+        return [band for band in bands if band.dust and self.request.deredden]
 
     @property
     def columns(self) -> list[str]:
         """The input columns that `extract` needs."""
-        readings = (*self.readings, *(self.flag_columns.apertures or ()))
-        places = [place for reading in readings for place in (reading.value, reading.error) if place]
-        names = [place.column for place in (*places, *(self.dust.places if self.dust else ()))]
-        others = [reading.limit for reading in readings] + [
-            self.flag_columns.ph_qual,
-            self.flag_columns.cc_flags,
-        ]
-        return list(dict.fromkeys([*names, *filter(None, others), *self.flag_columns.shape_columns]))
+        parts = [*self.readings, self.radio, self.dust, self.context]
+        names = [name for part in parts if part for name in part.columns]
+        return list(dict.fromkeys(names + ([self.ebv_error.column] if self.ebv_error else [])))
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        """The papers of the surveys and the dust map that are read."""
+        surveys = [SURVEYS.get(reading.survey or "") for reading in self.readings]
+        surveys += [OWNERS.get(name) for name in self.bands if self._by_name[name].survey]
+        papers = [survey.citation for survey in surveys if survey and survey.citation]
+        return tuple(dict.fromkeys(papers + ["Schlegel et al. 1998, ApJ 500, 525"] * bool(self._reddened)))
 
     def to_dict(self) -> dict[str, Any]:
         """The record that is saved with the results."""
-        bands = {
-            reading.band: {
-                "column": str(reading.value),
-                "ivar" if reading.is_ivar else "error": reading.error and str(reading.error),
-                "system": reading.meaning,
-            }
-            for reading in self.readings
-        }
+        bands: dict[str, dict[str, Any]] = {}
+        for reading in self.readings:
+            error = {reading.error_kind: reading.error and str(reading.error)}
+            record = {"column": str(reading.value), **error, "system": describe(reading)}
+            if bands.setdefault(reading.band, record) is not record:
+                bands[reading.band].setdefault("otherwise", []).append(record)
         dust = str(self.dust) if self.dust else None
         return {"bands": bands, "dust": dust, "columns": self.columns, "notes": list(self.notes)}
 
+    def remembered(self) -> dict[str, Any]:
+        """How this table was read, as JSON, for `Request.remembered` to repeat on a table like it."""
+        return {"columns": sorted({reading.value.column for reading in self.readings}), **self.settings}
+
+    def only(self, bands: Sequence[str]) -> ColumnMap:
+        """The same reading of fewer bands."""
+        request = replace(self.request, bands=tuple(self._by_name[name] for name in bands))
+        readings = tuple(reading for reading in self.readings if reading.band in bands)
+        radio = self.radio if {RADIO, SPECTRAL_INDEX} & set(bands) else None
+        return replace(self, request=request, readings=readings, radio=radio)
+
     def extract(self, chunk: pa.Table) -> Photometry:
-        """A row's values depend on that row alone."""
-        numbers, names = Numbers(chunk), self.request.names
-        flux = np.full((len(names), len(chunk)), np.nan)
-        error, is_limit = flux.copy(), np.zeros(flux.shape, bool)
-        flags = np.zeros(len(chunk), np.int32)
-        ph_qual, cc_flags = (
-            marks.wise_letters(numbers.column(name)) if name else None
-            for name in (self.flag_columns.ph_qual, self.flag_columns.cc_flags)
-        )
-        ebv = self.dust.ebv(numbers) if self.dust else np.full(len(chunk), np.nan)
-        lacks_dust = np.isnan(ebv)
-        ebv[lacks_dust] = 0.0
-        any_detected = np.zeros(len(chunk), bool)
-
+        """The photometry of some rows, in the `bands` that the table has. A row depends on no other."""
+        numbers, n = Numbers(chunk), len(chunk)
+        context, is_extended, is_north = self.context.read(numbers, self.rules)
+        ebv, lacks_dust = self._ebv(numbers, context)
+        found: dict[str, Decoded] = {}
+        if self.radio:
+            found[RADIO], found[SPECTRAL_INDEX], mhz = self.radio.read(numbers, self.rules)
+            if self.radio.readings:
+                context |= {SPECTRAL_INDEX: found[SPECTRAL_INDEX].flux, "radio_frequency": mhz}
+        from_radio = set(found)
         for reading in self.readings:
-            place = names.index(reading.band)
-            band = self.request.bands[place]
-            is_allwise = band.name in WISE and reading.unit == "mag" and reading.origin != "CatWISE"
-            quality = None
-            if is_allwise and ph_qual is not None:
-                quality = marks.quality_marks(ph_qual[WISE.index(band.name)])
-            found = _decode(band, reading, numbers, quality)
-            flux[place], error[place], is_limit[place] = found[:3]
-            present = ~np.isnan(found.flux)
-            if band.name != "radio" and not band.is_feature:
-                any_detected |= present & ~found.is_limit
-            _raise(flags, Quality.BAD_VALUE, found.is_bad)
-            _raise(flags, Quality.ASSUMED_ERRORS, found.is_assumed)
-            if band.saturation is not None and (band.name in WISE or self.request.point_sources):
-                brightest = np.exp(LN_FLUX_PER_MAG * (ZERO_POINT - band.saturation - band.ab_offset))
-                _raise(flags, Quality.SATURATED, (found.flux > brightest) & ~found.is_limit)
-            if band.name in WISE and cc_flags is not None:
-                _raise(
-                    flags, Quality.CONTAMINATED, present & marks.is_artefact(cc_flags[WISE.index(band.name)])
+            if reading.band in from_radio:
+                continue
+            band = self._by_name[reading.band]
+            flux, error, is_limit, flags = decode(band, reading, numbers, self.rules)
+            if reading.rows in ("north", "south"):
+                applies = is_north if reading.rows == "north" else ~is_north
+                gate = np.where(applies, 1.0, np.nan)
+                flux, error, is_limit, flags = flux * gate, error * gate, is_limit & applies, flags * applies
+            if ebv is not None and band.dust and (not reading.dereddened or reading.error_is_reddened):
+                brightening = np.exp(LN_FLUX_PER_MAG * band.dust * ebv)
+                flux, error = flux if reading.dereddened else flux * brightening, error * brightening
+                if band.is_dust_sensitive and not reading.dereddened and lacks_dust is not None:
+                    raise_flag(flags, Quality.NO_DUST, lacks_dust & ~np.isnan(flux))
+            decoded = Decoded(flux, error, is_limit, flags)
+            if (earlier := found.get(reading.band)) is None:
+                found[reading.band] = decoded
+                continue
+            if reading.rows == "resolved" and "extended" in context:
+                gate = np.where((context["extended"] == 1) & ~np.isnan(flux), np.nan, 1.0)
+                earlier = earlier._replace(flux=earlier.flux * gate)
+            found[reading.band] = best_of(earlier, decoded)[0]
+
+        flux, error = np.empty((2, len(self.bands), n))
+        is_limit, flags = np.empty(flux.shape, bool), np.zeros(n, np.int32)
+        for place, name in enumerate(self.bands):
+            flux[place], error[place], is_limit[place], raised = found[name]
+            flags |= raised
+        if is_limit.any():
+            telling = [place for place, name in enumerate(self.bands) if can_classify(self._by_name[name])]
+            is_detected = (~np.isnan(flux) & ~is_limit)[telling].any(axis=0)
+            raise_flag(flags, Quality.LIMITS_ONLY, is_limit.any(axis=0) & ~is_detected)
+        if self.request.point_sources:
+            raise_flag(flags, Quality.EXTENDED, is_extended)
+        return Photometry(self.bands, flux, error, is_limit, flags, context)
+
+    def _ebv(self, numbers: Numbers, context: dict[str, Floats]) -> tuple[Floats | None, Bools | None]:
+        """Each row's E(B-V), and the rows where that is assumed, whose scatter goes into the context."""
+        is_sensitive = any(band.is_dust_sensitive for band in self._reddened)
+        if not (self.dust or is_sensitive):
+            return None, None
+        ebv = self.dust.ebv(numbers) if self.dust else np.full(len(numbers.table), np.nan)
+        lacks_dust = np.isnan(ebv)
+        if self.ebv_error:
+            given = numbers[self.ebv_error]
+            context["ebv_error"] = np.where((given >= 0) & (given < 20), given, np.nan)
+        if not lacks_dust.any():
+            return ebv, None
+        if not is_sensitive:
+            return np.where(lacks_dust, 0.0, ebv), None
+        usual, scatter = expected_ebv(context.get("galactic_b", np.array([np.nan])))
+        context["ebv_error"] = np.where(lacks_dust, scatter, context.get("ebv_error", np.nan))
+        return np.where(lacks_dust, usual, ebv), lacks_dust
+
+    def rivals(self) -> tuple[Rival, ...]:
+        """The other ways to read these columns that the user has not ruled out, for a model to judge."""
+        return self._rivals
+
+    @cached_property
+    def _rivals(self) -> tuple[Rival, ...]:
+        rivals, by_system, by_unit = [], defaultdict(list), defaultdict(list)
+        for reading in self.readings:
+            band = self._by_name[reading.band]
+            if reading.is_insisted or band.is_feature:
+                continue
+            if (
+                reading.unit in ("mag", "nmgy")
+                and abs(band.ab_offset) > _CLEAR_OFFSET
+                and not reading.is_stated
+            ):
+                by_system[reading.survey or reading.band, reading.system].append(reading)
+            elif reading.unit in _JANSKYS and band.survey != RADIO:
+                by_unit[band.survey or reading.band, reading.unit].append(reading)
+            if simplify(reading.value.column) == "z" and reading.origin == "letter":
+                key = reading.band
+                claim = f"{reading.value} looks like a redshift, not a magnitude"
+                adopt, insist = {key: "none"}, {key: f"{reading.value}:{_word(reading)}"}
+                rivals.append(Rival(self, {reading: None}, claim, ("columns", adopt), ("columns", insist)))
+        for group in by_system.values():
+            other = "ab" if group[0].system == "vega" else "vega"
+            rivals.append(self._rival({one: replace(one, system=other) for one in group}))
+        units = {unit for _, unit in by_unit}
+        # One wrong unit is often that of the whole table.
+        together = [sum(by_unit.values(), [])] if len(by_unit) > 1 and len(units) == 1 else []
+        for group in [*by_unit.values(), *together]:
+            place = _JANSKYS.index(group[0].unit)
+            for unit in _JANSKYS[max(place - 1, 0) : place] + _JANSKYS[place + 1 : place + 2]:
+                gain = FLUX_UNITS[unit] / FLUX_UNITS[_JANSKYS[place]]
+                changed = (
+                    replace(r, unit=unit, scale=r.scale * gain, error_scale=r.error_scale * gain)
+                    for r in group
                 )
-            if self.request.deredden and band.dust and not reading.dereddened:
-                if band.is_dust_sensitive:
-                    _raise(flags, Quality.NO_DUST, present & lacks_dust)
-                if self.dust:
-                    brightening = np.exp(LN_FLUX_PER_MAG * band.dust * ebv)
-                    flux[place] *= brightening
-                    error[place] *= brightening
+                rivals.append(self._rival(dict(zip(group, changed, strict=True))))
+        return tuple(rivals)
 
-        _raise(flags, Quality.LIMITS_ONLY, is_limit.any(axis=0) & ~any_detected)
-        _raise(flags, Quality.EXTENDED, self._is_extended(numbers))
-        return Photometry(names, flux, error, is_limit, flags)
+    def _rival(self, changes: dict[Reading, Reading]) -> Rival:
+        def remedy(readings: list[Reading]) -> tuple[str, Any]:
+            if readings[0].survey == "wise" and readings[0].unit in ("mag", "nmgy"):
+                return "wise_system", readings[0].system
+            named = {r.band: f"{r.value}:{_word(r)}" for r in readings if r.origin == "user" or not r.survey}
+            return "columns", named | {r.survey: _word(r) for r in readings if r.band not in named}
 
-    def _is_extended(self, numbers: Numbers) -> Bools:
-        columns = self.flag_columns
-        extended = np.zeros(len(numbers.table), bool)
-        if columns.type:
-            extended |= marks.is_extended_type(numbers, columns.type)
-        if columns.ext_flg:
-            code = numbers[Place(columns.ext_flg)]
-            extended |= (code > 0) & (code < 10)
-        if columns.apertures:
-            psf, model = (
-                _decode(BANDS[reading.band], reading, numbers).flux for reading in columns.apertures
-            )
-            extended |= (psf > 0) & (model > psf * np.exp(LN_FLUX_PER_MAG * marks.RESOLVED_EXCESS))
-        return extended
+        now, other = list(changes), list(changes.values())
+        claim = (
+            f"{listing(reading.value for reading in now)} look like {other[0].meaning}, not {now[0].meaning}"
+        )
+        return Rival(self, dict(changes), claim, remedy(other), remedy(now))
 
 
-def _decode(band: Band, reading: Reading, numbers: Numbers, quality: Marks | None = None) -> Decoded:
-    if reading.limit and quality is None:
-        quality = marks.limit_marks(numbers, reading.limit)
-    error = numbers[reading.error] if reading.error else None
-    return decode(band, reading, numbers[reading.value], error, quality)
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """Another way to read some of a table's columns. `claim` says what it would mean if it fitted better."""
+
+    original: ColumnMap
+    changes: dict[Reading, Reading | None]
+    claim: str
+    _adopt: tuple[str, Any]
+    _insist: tuple[str, Any]
+
+    @property
+    def adopt(self) -> str:
+        """The option that takes this reading."""
+        return option(*self._adopt)
+
+    @property
+    def insist(self) -> str:
+        """The option that keeps the one in use."""
+        return option(*self._insist)
+
+    @property
+    def must_settle(self) -> bool:
+        """Whether nothing, not even the names, speaks for the reading in use."""
+        return all(now.is_assumed and other is not None for now, other in self.changes.items())
+
+    @cached_property
+    def gains(self) -> dict[str, float]:
+        """The factor that it puts on each band's flux and error; NaN for a band that it leaves out.
+
+        Where a band is read from several catalogues, that holds only for the rows from this one.
+        """
+        gains = {}
+        for now, other in self.changes.items():
+            steps = 0 if other is None else (now.system == "vega") - (other.system == "vega")
+            offset = steps * self.original._by_name[now.band].ab_offset
+            gains[now.band] = np.nan if other is None else other.scale / now.scale * 10 ** (0.4 * offset)
+        return gains
+
+    @cached_property
+    def column_map(self) -> ColumnMap:
+        """The table read in this way."""
+        readings = [self.changes.get(reading, reading) for reading in self.original.readings]
+        settled = (replace(r, is_assumed=False) if r in self.changes.values() else r for r in readings if r)
+        note = f"{self.claim}, and are read so. {self.insist} overrules that."
+        return replace(self.original, readings=tuple(settled), notes=(*self.original.notes, note))
 
 
-def _raise(flags: Ints, flag: Quality, rows: Bools) -> None:
-    if rows.any():
-        flags |= rows * np.int32(flag)
+def can_classify(band: Band) -> bool:
+    """Whether a detection in this band says what a source is, as a radio flux or a feature does not."""
+    return not (band.is_feature or (band.survey and OWNERS[band.name].is_auxiliary))
+
+
+def describe(reading: Reading) -> str:
+    """A reading's unit or system, with a radio flux's frequency."""
+    if isinstance(reading.frequency, tuple):
+        return f"{reading.meaning} at {reading.frequency[0]}"
+    if reading.frequency not in (None, REFERENCE_MHZ):
+        return f"{reading.meaning} at {reading.frequency:g} MHz"
+    return reading.meaning
+
+
+def _word(reading: Reading) -> str:
+    """What a user writes after a column's name to have it read so."""
+    return str({"mag": reading.system, "nmgy": f"nmgy-{reading.system}"}.get(str(reading.unit), reading.unit))

@@ -1,5 +1,6 @@
 """Galactic reddening for each row, from whatever the file holds."""
 
+import re
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from agnz.core.arrays import Floats
-from agnz.core.errors import AgnzError, require
-from agnz.photometry.bands import BANDS, OPTICAL_SURVEYS, SDSS
-from agnz.photometry.places import Numbers, Place, Sample
-from agnz.photometry.request import ReadOptions
+from agnz.core.errors import AgnzError, option, require
+from agnz.photometry.bands import BANDS, SDSS
+from agnz.photometry.columns import Numbers, Place, Sample, listing, simplify
+from agnz.photometry.options import ReadOptions
+from agnz.photometry.positions import PositionColumns
+from agnz.photometry.surveys import SURVEYS
 
 # A / E(B-V) in ugriz: Schlegel et al. 1998, then Schlafly & Finkbeiner 2011. SDSS files hold either.
 SDSS_SCALES = np.array([[BANDS[name].dust for name in SDSS], [4.239, 3.303, 2.285, 1.698, 1.263]])
@@ -20,16 +23,26 @@ EXTINCTION_VECTORS = ("extinction", "gal_ext")
 EXTINCTION_NAMES = ("extinction_{}", "extinct_{}", "ext_{}", "gal_ext_{}")
 EBV_NAMES = ("ebv", "E(B-V)", "ebv_sfd", "sfd_ebv", "ebv_sfd98", "mw_ebv", "ebv_mw", "gal_ebv", "ebv_gal")
 LARGEST_EBV = 20.0
+# The SFD map at these distances from the Galactic plane, in degrees: its median, and the scatter of a normal
+# that holds 95% of it about that median. The last pair is for all the sky beyond 30 degrees.
+_LATITUDES = (0, 3, 6, 10, 15, 20, 30, 40, 50, 65, 85)
+_MEDIANS = (2.32, 1.09, 0.502, 0.267, 0.153, 0.104, 0.062, 0.048, 0.033, 0.021, 0.017)
+_SCATTERS = (8.26, 0.75, 0.383, 0.302, 0.262, 0.217, 0.097, 0.058, 0.027, 0.010, 0.006)
+TYPICAL_EBV, TYPICAL_SCATTER = 0.032, 0.046
 
 
 @dataclass(frozen=True)
 class Dust:
     """A source of E(B-V) on the scale of Schlegel et al. 1998.
 
-    Attributes:
-        kind: "ebv", "extinction", "transmission", "constant" or "sfd".
-        places: its columns; `bands` names the band of each extinction or transmission.
-        scale: of a lone extinction, one of `SCALE_NAMES`. Several extinctions tell it by their ratios.
+    Attributes
+    ----------
+    kind
+        "ebv", "extinction", "transmission", "constant" or "sfd".
+    places, bands
+        Its columns, and the band of each extinction or transmission.
+    scale
+        Of a lone extinction, one of `SCALE_NAMES`. Several extinctions tell it by their ratios.
     """
 
     kind: str
@@ -37,14 +50,20 @@ class Dust:
     bands: tuple[str, ...] = ()
     constant: float = 0.0
     scale: str | None = None
+    positions: PositionColumns | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(place.column for place in self.places), *(self.positions.columns if self.positions else ())]
 
     def __str__(self) -> str:
-        columns = ", ".join(dict.fromkeys(place.column for place in self.places))
-        if self.kind == "extinction":
+        columns = listing(self.columns)
+        if self.kind == "extinction" and self.bands[0] in SDSS:
             scale = f"on the {self.scale} scale" if self.scale else "on either SDSS scale"
             return f"extinction in {columns}, {scale}"
         return {
             "ebv": f"E(B-V) in {columns}",
+            "extinction": f"extinction in {columns}",
             "transmission": f"the transmission in {columns}",
             "constant": f"E(B-V) = {self.constant:g}",
             "sfd": f"the SFD map at {columns}",
@@ -54,75 +73,100 @@ class Dust:
         """(n,), NaN where the row has a filler or an impossible value."""
         columns = [numbers[place] for place in self.places]
         with np.errstate(all="ignore"):
-            if self.kind == "extinction":
+            if self.positions:
+                ebv = _from_map(*self.positions.read(numbers.table))
+            elif self.kind == "transmission":
+                ebv = -2.5 * np.log10(columns[0]) / BANDS[self.bands[0]].dust
+            elif self.kind == "extinction" and self.bands[0] not in SDSS:
+                ebv = columns[0] / BANDS[self.bands[0]].dust
+            elif self.kind == "extinction":
                 scales = SDSS_SCALES[:, [SDSS.index(name) for name in self.bands]]
                 if self.scale:
                     ebv = columns[0] / scales[SCALE_NAMES.index(self.scale), 0]
                 else:
                     ebv = _from_extinction(columns, scales)
-            elif self.kind == "transmission":
-                ebv = -2.5 * np.log10(columns[0]) / BANDS[self.bands[0]].dust
-            elif self.kind == "sfd":
-                ebv = _from_map(*columns)
             else:
                 ebv = columns[0] if columns else np.full(len(numbers.table), self.constant)
         return np.where((ebv >= 0) & (ebv < LARGEST_EBV), ebv, np.nan)
 
 
-def find_dust(sample: Sample, options: ReadOptions, *, is_sensitive: bool) -> Dust | None:
-    """What the user named; else an SDSS extinction, E(B-V) or a transmission, in that order.
+def expected_ebv(latitude: Floats) -> tuple[Floats, Floats]:
+    """The usual E(B-V) at Galactic latitudes, and its scatter; that of extragalactic fields for NaN."""
+    height, is_known = np.abs(latitude), np.isfinite(latitude)
+    ebv, scatter = (np.exp(np.interp(height, _LATITUDES, np.log(table))) for table in (_MEDIANS, _SCATTERS))
+    return np.where(is_known, ebv, TYPICAL_EBV), np.where(is_known, scatter, TYPICAL_SCATTER)
 
-    Unless a band `is_sensitive` to dust, the scale of an extinction does not matter.
+
+def is_dust_column(name: str) -> bool:
+    pattern = r"(extinction|extinct|galext|ext|a)([ugrizyv]|\d)?|extinction.*|mwtransmission.*"
+    return "ebv" in simplify(name) or bool(re.fullmatch(pattern, simplify(name)))
+
+
+def find_dust(
+    sample: Sample,
+    options: ReadOptions,
+    surveys: set[str | None],
+    affixes: list[str],
+    positions: PositionColumns | None,
+    *,
+    is_sensitive: bool,
+) -> Dust | None:
+    """What the user named; else SDSS's extinction, E(B-V), a transmission or another survey's extinction.
+
+    `surveys` are those in the file. Unless a band `is_sensitive` to dust, an extinction's scale is no matter.
     """
     given = options.columns.get("ebv", options.ebv)
     if isinstance(given, str) and given.lower() == "sfd":
         _sfd_map()
-        return Dust("sfd", _positions(sample, options))
+        if positions is None:
+            remedy = option("columns", {"ra": "COLUMN", "dec": "COLUMN"})
+            raise AgnzError(f"{option('ebv', 'sfd')} needs positions; add {remedy}")
+        return Dust("sfd", positions=positions)
     if isinstance(given, str):
         return None if given.lower() == "none" else Dust("ebv", (sample.locate(given),))
     if given is not None:
         return Dust("constant", constant=given)
-    named = options.columns.get("extinction")
-    for name in [named] if named else EXTINCTION_VECTORS:
-        if elements := sample.vector(name, len(SDSS)):
-            return Dust("extinction", tuple(elements), SDSS)
-    if named:
-        return _declared_extinction(sample, named)
+    if named := options.columns.get("extinction"):
+        elements = sample.vector(named, len(SDSS))
+        return Dust("extinction", tuple(elements), SDSS) if elements else _declared_extinction(sample, named)
 
-    found = {band: sample.first(name.format(band) for name in EXTINCTION_NAMES) for band in SDSS}
-    if not found["u"] and sample.first(["a_u"]):  # without it, an A_G is Gaia's
-        found = {band: column or _own_extinction(sample, band) for band, column in found.items()}
-    extinctions = {
-        band: Place(column) for band, column in found.items() if column and not sample.width(column)
-    }
-    by_band = Dust("extinction", tuple(extinctions.values()), tuple(extinctions))
-    if len(extinctions) > 1:
+    by_band = _sdss_extinction(sample, affixes)
+    # DELVE and others have columns of the same names, for their own filters.
+    if len(by_band.places) > 1 and "sdss" in surveys:
         return by_band
-    for name in (name for usual in EBV_NAMES for name in sample.namesakes(usual)):
-        # VizieR's e_B-V is the error of a colour.
-        if not sample.width(name) and not (name.startswith("e_") and name[2:] in sample.names):
-            return Dust("ebv", (Place(name),))
-    for word, band in (OPTICAL_SURVEYS["decam"] | {"w1": "w1", "w2": "w2"}).items():
-        if (column := sample.first([f"mw_transmission_{word}"])) and not sample.width(column):
+    for column in sample.scalars(EBV_NAMES, affixes):
+        return Dust("ebv", (Place(column),))
+    for word, band in SURVEYS["legacy"].words.items():
+        for column in sample.scalars([f"mw_transmission_{word}"], affixes):
             return Dust("transmission", (Place(column),), (band,))
-    if not extinctions:
-        return None
+    for survey in SURVEYS.values():
+        for word, band in survey.words.items() if survey.extinction and survey.name in surveys else ():
+            for column in sample.scalars([str(survey.extinction).format(word)], affixes):
+                return Dust("extinction", (Place(column),), (band,))
+    if len(by_band.places) != 1:
+        return by_band if by_band.places else None
     column, band = by_band.places[0].column, by_band.bands[0]
     # The SDSS quasar catalogues' A_u and the XDQSO catalogue's extinction are on the older scale.
     if is_sensitive and column.lower() != "a_u" and not sample.first(["qsolowzlike"]):
         raise AgnzError(
-            f"{column} alone does not tell its scale, and the two differ by a fifth; add --column "
-            f"extinction={column}:{band}:sfd98 (Schlegel et al. 1998) or :sf11 "
-            "(Schlafly & Finkbeiner 2011), or give --ebv"
+            f"{column} alone does not tell its scale, and the two differ by a fifth; add "
+            f"{option('columns', {'extinction': f'{column}:{band}:sfd98'})} (Schlegel et al. 1998) or :sf11 "
+            f"(Schlafly & Finkbeiner 2011), or give {option('ebv')}"
         )
     return replace(by_band, scale=SCALE_NAMES[0])
 
 
-def _own_extinction(sample: Sample, band: str) -> str | None:
-    """A_g, spelt as the file's A_u is."""
-    a_u = sample.namesakes("a_u")[0]
-    name = a_u[:-1] + (band if a_u[-1].islower() else band.upper())
-    return name if name in sample.names else None
+def _sdss_extinction(sample: Sample, affixes: list[str]) -> Dust:
+    for name in (affix.replace("{}", usual) for usual in EXTINCTION_VECTORS for affix in affixes):
+        if elements := sample.vector(name, len(SDSS)):
+            return Dust("extinction", tuple(elements), SDSS)
+    found = {band: sample.scalars((name.format(band) for name in EXTINCTION_NAMES), affixes) for band in SDSS}
+    for a_u in [] if found["u"] else sample.scalars(["a_u"])[:1]:  # without it, an A_G is Gaia's
+        for band in SDSS:
+            name = a_u[:-1] + (band if a_u[-1].islower() else band.upper())
+            found[band] += [name] * (name in sample.scalars([name]))
+    places = {band: Place(columns[0]) for band, columns in found.items() if columns}
+    return Dust("extinction", tuple(places.values()), tuple(places))
 
 
 def _declared_extinction(sample: Sample, text: str) -> Dust:
@@ -130,8 +174,8 @@ def _declared_extinction(sample: Sample, text: str) -> Dust:
     band, scale = (word.lower() for word in words) if len(words) == 2 else ("", "")
     if band not in SDSS or scale not in SCALE_NAMES:
         raise AgnzError(
-            f"--column extinction={text} names no column of five values, for ugriz. Write one band's as "
-            f"COLUMN:BAND:SCALE, such as A_r:r:sfd98 or A_r:r:sf11; or give --ebv"
+            f"{option('columns', {'extinction': text})} names no column of five values, for ugriz. Write one "
+            f"band's as COLUMN:BAND:SCALE, such as A_r:r:sfd98 or A_r:r:sf11; or give {option('ebv')}"
         )
     return Dust("extinction", (sample.locate(column),), (band,), scale=scale)
 
@@ -144,21 +188,6 @@ def _from_extinction(extinctions: list[Floats], scales: Floats) -> Floats:
         for direction in scales / lengths[:, None]
     )
     return np.where(new > old, new / lengths[1], old / lengths[0])
-
-
-def _positions(sample: Sample, options: ReadOptions) -> tuple[Place, ...]:
-    places = []
-    for key, usual in (
-        ("ra", ("ra", "raj2000", "ra_deg", "ra_icrs")),
-        ("dec", ("dec", "dej2000", "dec_deg", "de_icrs")),
-    ):
-        name = options.columns.get(key) or sample.first(usual)
-        if name is None:
-            raise AgnzError(
-                "--ebv sfd needs positions in degrees; add --column ra=COLUMN --column dec=COLUMN"
-            )
-        places.append(sample.locate(name))
-    return tuple(places)
 
 
 @cache

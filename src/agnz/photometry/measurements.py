@@ -1,28 +1,53 @@
-"""Photometry as the models see it."""
+"""Photometry as the models see it, and its way back to a catalogue."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.columns import make_table
 from agnz.core.errors import AgnzError
-from agnz.photometry.bands import BANDS
-from agnz.photometry.units import LN_FLUX_PER_MAG, magnitude_of_flux
+from agnz.photometry.bands import BANDS, Band
+from agnz.photometry.surveys import OWNERS
+from agnz.photometry.units import FLUX_UNITS, LN_FLUX_PER_MAG, magnitude_of_flux
+
+COLUMN_ENDING = "_ab_nmgy"
+# The keys of `Photometry.context`, with the unit and meaning of each.
+CONTEXT = {
+    "galactic_l": ("deg", "Galactic longitude"),
+    "galactic_b": ("deg", "Galactic latitude"),
+    "extended": (None, "1 if the source is resolved, 0 if it is point-like"),
+    "parallax": ("mas", "Parallax"),
+    "parallax_error": ("mas", "Its error"),
+    "pmra": ("mas/yr", "Proper motion in right ascension"),
+    "pmra_error": ("mas/yr", "Its error"),
+    "pmdec": ("mas/yr", "Proper motion in declination"),
+    "pmdec_error": ("mas/yr", "Its error"),
+    "ebv_error": ("mag", "Scatter of the E(B-V) that was assumed"),
+    "spectral_index": (None, "The radio spectral index, where none was assumed"),
+    "radio_frequency": ("MHz", "Where the radio flux was measured, before it was scaled to 1.4 GHz"),
+}
 
 
 @dataclass(frozen=True)
 class Photometry:
     """Dereddened fluxes in AB nanomaggies; plain features are unconverted.
 
-    Attributes:
-        flux, error: (n_bands, n_rows). Both are NaN where a band is missing, and finite elsewhere.
-        is_limit: (n_bands, n_rows). There `flux` is the 95% upper limit and `error` is half of it.
-        flags: (n_rows,) int32 of `Quality`.
-        context: (n_rows,) each, NaN where unknown, and present only where the file tells: `galactic_l` and
-            `galactic_b` in degrees; `extended` (1 resolved, 0 point-like); `parallax`, `pmra`, `pmdec` and
-            each one's `_error`, in mas and mas/yr; `ebv_error`, the scatter of an assumed E(B-V).
+    Attributes
+    ----------
+    bands
+        Those that the catalogue has. `only` gives any other set.
+    flux, error
+        (n_bands, n_rows). Both are NaN where a band is missing, and finite elsewhere.
+    is_limit
+        (n_bands, n_rows). There `flux` is the 95% upper limit and `error` is half of it.
+    flags
+        (n_rows,) int32 of `Quality`.
+    context
+        (n_rows,) each, NaN where unknown, and present only where the file tells. `CONTEXT` lists them.
     """
 
     bands: tuple[str, ...]
@@ -37,6 +62,21 @@ class Photometry:
         """Measurements with no limits and no flags; exact ones if no errors are given."""
         error = flux * 0.0 if error is None else error
         return cls(tuple(bands), flux, error, np.zeros(flux.shape, bool), np.zeros(flux.shape[1], np.int32))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Photometry]) -> Photometry:
+        """The rows of each part in turn, with every band and context that any part has."""
+        bands = tuple(dict.fromkeys(band for part in parts for band in part.bands))
+        padded = [part.only(bands) for part in parts]
+        flux, error, is_limit, flags = (
+            np.concatenate([getattr(part, name) for part in padded], axis=-1)
+            for name in ("flux", "error", "is_limit", "flags")
+        )
+        context = {
+            key: np.concatenate([part.context.get(key, np.full(len(part), np.nan)) for part in parts])
+            for key in dict.fromkeys(key for part in parts for key in part.context)
+        }
+        return cls(bands, flux, error, is_limit, flags, context)
 
     def __len__(self) -> int:
         return self.flux.shape[1]
@@ -73,6 +113,8 @@ class Photometry:
         """(n_rows,) magnitudes and errors in "ab", "vega" or "asinh". Only asinh has one for a flux <= 0."""
         if system not in ("ab", "vega", "asinh") or (system != "ab" and band not in BANDS):
             raise AgnzError(f"band {band} has no magnitude system {system!r}")
+        if band in BANDS and band not in self.bands:
+            return self.only([band]).magnitude(band, system)
         place = self.index(band)
         softening = BANDS[band].softening if system == "asinh" else 0.0
         value = magnitude_of_flux(self.flux[place], softening)
@@ -80,3 +122,37 @@ class Photometry:
         with np.errstate(over="ignore", divide="ignore"):  # a flux of next to nothing
             error = self.error[place] / np.where(np.isnan(value), np.nan, slope)
         return (value - BANDS[band].ab_offset if system == "vega" else value), error
+
+
+def exported_column(band: Band) -> tuple[str, str | None]:
+    """The name and unit of the column in which `to_table` puts a band."""
+    if band.is_feature:
+        return band.name, None
+    if band.survey and OWNERS[band.name].is_auxiliary:
+        return f"{band.name}_flux_mjy", "mJy"
+    # A letter alone would not say whose filter it is.
+    prefix = f"{band.survey}_" if band.survey and len(band.name) == 1 else ""
+    return prefix + band.name + COLUMN_ENDING, "nmgy"
+
+
+def to_table(photometry: Photometry, bands: Sequence[Band] | None = None) -> pa.Table:
+    """Fluxes, errors, marks of upper limits and context, in columns that are read back with no option.
+
+    Missing values are null. `ebv` is 0, since the fluxes are dereddened.
+    """
+    bands = [BANDS.get(name) or Band(name) for name in photometry.bands] if bands is None else bands
+    held = photometry.only([band.name for band in bands])
+    columns: dict[str, tuple[Any, str | None, str | None]] = {}
+    for band, flux, error, is_limit in zip(bands, held.flux, held.error, held.is_limit, strict=True):
+        name, unit = exported_column(band)
+        scale = FLUX_UNITS[unit or "nmgy"]
+        what = band.name if band.is_feature else f"{band.name} flux density"
+        columns[name] = (np.ma.masked_invalid(flux / scale), unit, what)
+        columns[f"{name}_err"] = (np.ma.masked_invalid(error / scale), unit, "Its error")
+        if is_limit.any() or (band.survey and OWNERS[band.name].brightest_limits):
+            columns[f"{name}_limit"] = (is_limit, None, f"Whether {name} is a 95% upper limit")
+    if any(band.is_dust_sensitive for band in bands):
+        columns["ebv"] = (np.zeros(len(photometry)), "mag", "Galactic E(B-V) that remains in the fluxes")
+    for key, values in photometry.context.items():
+        columns.setdefault(key, (np.ma.masked_invalid(values), *CONTEXT[key]))
+    return make_table(columns)

@@ -6,39 +6,39 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.photometry.bands import BANDS, Band
-from agnz.photometry.declared import is_left_out, unit_in_name
-from agnz.photometry.decoding import real_magnitudes
-from agnz.photometry.export import COLUMN_ENDING
-from agnz.photometry.places import Place, Sample, simplify
-from agnz.photometry.recognition import Reading
-from agnz.photometry.request import ReadOptions
-from agnz.photometry.resolution import SAMPLE_ROWS, survey_readings
-from agnz.photometry.units import UNIT_WORDS, is_blank_unit, parse_unit
+from agnz.photometry.columns import Place, Sample, listing, simplify
+from agnz.photometry.measurements import COLUMN_ENDING
+from agnz.photometry.options import ReadOptions
+from agnz.photometry.radio import index_reading, radio_readings
+from agnz.photometry.recognition import Reading, Recognition
+from agnz.photometry.units import UNIT_WORDS, is_blank_unit, parse_unit, real_magnitudes, unit_in_name
 
 
 def choose_bands(
-    sample: pa.Table, names: Sequence[str] | None = None, options: ReadOptions | None = None
+    table: pa.Table, names: Sequence[str] | None = None, options: ReadOptions | None = None
 ) -> tuple[Band, ...]:
     """The bands that `names` mean in this table; with None, every band that is recognised.
 
     A name may be a band's (`w1`, `ps1_g`), its last letter where the table has one such band, or a
     column's. A column that agnz does not know declares a new band, or a plain feature.
     """
-    head, options = Sample(sample.slice(0, SAMPLE_ROWS)), (options or ReadOptions()).with_mapping_file()
-    known, unplaced = survey_readings(head, options)
-    present = [
-        name
-        for name, band in BANDS.items()
-        if (name in options.columns or any(reading.band == name for reading in known))
-        and not is_left_out(band, options)
-    ]
+    head, options = Sample(table), (options or ReadOptions()).with_mapping_file()
+    recognition = Recognition(head, options.optical)
+    fluxes = [one for one in radio_readings(recognition) if one.frequency or options.frequency]
+    known, unplaced = [*recognition.readings, *fluxes], recognition.families
+    if isinstance(index := index_reading(recognition, options), Reading):
+        known.append(index)
+    left_out = {key for key, text in options.columns.items() if text.lower() == "none"}
+    held = {one.band for one in known if one.survey not in left_out} | options.columns.keys()
+    present = [name for name, band in BANDS.items() if name in held and not left_out & {name, band.survey}]
     if names is not None:
         bands = [_named(name.strip(), head, known, present, options) for name in names]
     else:
-        bands = [BANDS[name] for name in present]
-        for family in [family for family in unplaced if len(family.readings) > 1 and not options.optical][:1]:
+        bands = [BANDS[name] for name in present] + list(options.filter_bands())
+        is_needed = not options.optical and not any(band.name[-2:] in ("r", "_r") for band in bands)
+        for family in [family for family in unplaced if len(family.readings) > 1 and is_needed][:1]:
             letters = {letter: found for letter, found in family.readings.items() if letter not in present}
             bands += [_declare(letter, found.value, head) for letter, found in letters.items()]
         taken = {reading.value.column for reading in known}
@@ -46,10 +46,12 @@ def choose_bands(
             if column.lower().endswith(COLUMN_ENDING) and column not in taken:
                 bands.append(_declare(column[: -len(COLUMN_ENDING)], Place(column), head))
     if not bands:
-        raise AgnzError(f"no band is recognised among {head.listing()}; name the columns with --bands")
+        raise AgnzError(
+            f"no band is recognised among {listing(head.names)}; name the columns with {option('bands')}"
+        )
     chosen = [band.name for band in bands]
     if repeated := [name for name in chosen if chosen.count(name) > 1]:
-        raise AgnzError(f"--bands names {repeated[0]} more than once")
+        raise AgnzError(f"{option('bands')} names {repeated[0]} more than once")
     return tuple(bands)
 
 
@@ -57,6 +59,8 @@ def _named(name: str, sample: Sample, known: list[Reading], present: list[str], 
     lower = name.lower()
     if lower in present:
         return BANDS[lower]
+    if lower in map(str.lower, options.filters or ()):
+        return next(band for band in options.filter_bands() if band.name.lower() == lower)
     if lower in options.columns:
         text, _, word = options.columns[lower].partition(":")
         band = _declare(lower, sample.locate(text), sample)

@@ -1,13 +1,15 @@
 """Magnitudes, nanomaggies and physical units, and the ways that files spell them."""
 
 import math
+import re
 import warnings
 
 import numpy as np
 
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Bools, Floats
 
 ZERO_POINT = 22.5
+BRIGHTEST, FAINTEST = -9.0, 40.0  # possible magnitudes
 LN_FLUX_PER_MAG = 0.4 * math.log(10)
 NANOMAGGIES_PER_JY = 1e9 / 3631
 
@@ -81,3 +83,21 @@ def magnitude_of_flux(flux: Floats, softening: float = 0.0) -> Floats:
     if softening:
         return ZERO_POINT - (np.arcsinh(flux / (2 * softening)) + math.log(softening)) / LN_FLUX_PER_MAG
     return ZERO_POINT - np.log(np.where(flux > 0, flux, np.nan)) / LN_FLUX_PER_MAG
+
+
+def is_magnitude_filler(value: Floats) -> Bools:
+    return ((value <= BRIGHTEST) & (value > -1.1e9)) | ((value >= 90) & (value < 1e4))
+
+
+def real_magnitudes(values: Floats) -> Floats:
+    """The finite values that are no filler."""
+    return values[np.isfinite(values) & ~is_magnitude_filler(values) & (values != 0) & (values != -1)]
+
+
+def unit_in_name(column: str) -> tuple[str, str | None] | None:
+    """(unit, system) where a column's name ends in one, as in f_w1_mjy or W1magAB."""
+    name = column.lower()
+    found = re.search(r"([mun]?jy)\W*$", name)
+    if found is None and "flux" not in name:
+        found = re.search(r"(?:[\W\d_]|mag)(ab|vega)(?:[\W_]*mag)?\W*$", name)
+    return UNIT_WORDS[found[1]] if found else None
