@@ -42,18 +42,40 @@ def _read_options(
     ] = None,
     optical: Annotated[
         str | None,
-        with_value("--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, decam, lsst or none."),
+        with_value(
+            "--optical", "SURVEY", "Whose g, r, i these are: sdss, ps1, legacy, decam, hsc, lsst or none."
+        ),
     ] = None,
     aperture: Annotated[
-        str | None, with_value("--aperture", "psf|model", "The kind of optical magnitude to use.")
+        str | None, with_value("--aperture", "psf|model|auto", "The kind of optical magnitude to use.")
     ] = None,
     assumed_error: Annotated[
         float | None, with_value("--assumed-error", "MAG", "The error of magnitudes that have none.")
     ] = None,
+    filters: Annotated[
+        list[str] | None,
+        with_value("--filter", "NAME=CURVE_FILE", "A band that agnz does not know, with its response curve."),
+    ] = None,
+    frequency: Annotated[
+        float | None, with_value("--frequency", "MHZ", "The frequency of the radio flux, if not 1400.")
+    ] = None,
+    spectral_index: Annotated[
+        str | None,
+        with_value(
+            "--spectral-index", "VALUE", "Alpha in S ~ nu^alpha: a number or a column. Default: -0.7."
+        ),
+    ] = None,
+    missing_value: Annotated[
+        list[float] | None, with_value("--missing-value", "V", "A number that the file writes for no data.")
+    ] = None,
+    nondetect_val: Annotated[
+        float | None,
+        with_value("--nondetect-val", "V", "The magnitude that marks a non-detection, such as inf or nan."),
+    ] = None,
 ) -> dict[str, Any]:
     """The fields of `ReadOptions` that were given."""
     fields = {
-        "columns": _parse_columns(column or []) or None,
+        "columns": _parse_pairs(column or [], "--column", "BAND=COLUMN", "w1=MY_COL") or None,
         "mapping_file": mapping and str(mapping),
         "dereddened": dereddened or None,
         "ebv": _number_or_name(ebv),
@@ -61,11 +83,16 @@ def _read_options(
         "optical": optical,
         "aperture": aperture,
         "assumed_error": assumed_error,
+        "filters": _parse_pairs(filters or [], "--filter", "NAME=CURVE_FILE", "kids_r=r.dat") or None,
+        "frequency": frequency,
+        "spectral_index": _number_or_name(spectral_index),
+        "missing_value": missing_value or None,
+        "nondetect_val": nondetect_val,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _parse_columns(pairs: list[str]) -> dict[str, str]:
+def _parse_pairs(pairs: list[str], flag: str, form: str, example: str) -> dict[str, str]:
     columns: dict[str, str] = {}
     for pair in pairs:
         # Several pairs may share one option, though a column's name may hold a comma too.
@@ -73,9 +100,9 @@ def _parse_columns(pairs: list[str]) -> dict[str, str]:
         for part in parts:
             key, _, name = (side.strip() for side in part.partition("="))
             if not key or not name:
-                raise AgnzError(f"--column takes BAND=COLUMN, such as w1=MY_COL, not {pair!r}")
+                raise AgnzError(f"{flag} takes {form}, such as {example}, not {pair!r}")
             if columns.setdefault(key.lower(), name) != name:
-                raise AgnzError(f"--column gives two columns for {key}")
+                raise AgnzError(f"{flag} gives two {'columns' if flag == '--column' else 'files'} for {key}")
     return columns
 
 
@@ -95,7 +122,7 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
     from agnz.photometry import SAMPLE_ROWS
 
     whole = len(sample) == n_rows or (n_rows is None and len(sample) < SAMPLE_ROWS)
-    title = f"Photometry in {'' if whole else 'the first '}{len(sample):,} row{'s' * (len(sample) != 1)}:"
+    title = f"Photometry in {'' if whole else 'a sample of '}{len(sample):,} row{'s' * (len(sample) != 1)}:"
     show_counts(column_map, column_map.extract(sample).counts(), title)
     for note in column_map.notes:
         say(note)
@@ -103,17 +130,11 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
 
 def show_counts(column_map: ColumnMap, counts: Ints, title: str, *, stdout: bool = False) -> None:
     """A line for each band that was found. `counts` is as from `Photometry.counts`."""
-    count_of = dict(zip(column_map.request.names, counts.tolist(), strict=True))
-    rows = [
-        [
-            found.band,
-            found.value,
-            found.error or "-",
-            found.meaning,
-            *map("{:,}".format, count_of[found.band]),
-        ]
-        for found in column_map.readings
-    ]
+    records = column_map.to_dict()["bands"]
+    rows = []
+    for band, numbers in zip(column_map.bands, counts.tolist(), strict=True):
+        column, error, system, *_ = records.get(band, {0: "-", 1: "-", 2: "from the radio fluxes"}).values()
+        rows.append([band, column, error or "-", system, *map("{:,}".format, numbers)])
     headers = ["band", "column", "error", "system", "measured", "limits", "missing"]
     show_table(headers, rows, title=title, stdout=stdout)
 
@@ -204,7 +225,7 @@ def inspect_command(
     source, options = open_catalogue(catalogue), ReadOptions(**reading)
     sample = source.head(SAMPLE_ROWS)
     column_map = resolve(sample, load(model).request if model else _every_band(sample, options), options)
-    counts = np.zeros((len(column_map.request.bands), 3), np.int64)
+    counts = np.zeros((len(column_map.bands), 3), np.int64)
     with progress("Counting", source.n_rows) as advance:
         for chunk in source.chunks(CHUNK_ROWS, column_map.columns):
             counts += column_map.extract(chunk).counts()
@@ -235,7 +256,7 @@ def _verdict(name: str, sample: pa.Table, options: ReadOptions) -> str:
     from agnz.photometry import resolve
 
     try:
-        readings = resolve(sample, load(name).request, options).readings
+        readings = resolve(sample, load(name).request, options, strict=False).bands
     except AgnzError as error:
         return f"no: {error}"
-    return f"yes, on {' '.join(reading.band for reading in readings)}"
+    return f"yes, on {' '.join(readings)}"

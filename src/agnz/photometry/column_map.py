@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class ColumnMap:
     dust: Dust | None = None
     ebv_error: Place | None = None
     context: ContextColumns = field(default_factory=ContextColumns)
-    rules: Rules = Rules()
+    rules: Rules = field(default_factory=Rules)
     notes: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -197,7 +198,7 @@ class ColumnMap:
             rivals.append(self._rival({one: replace(one, system=other) for one in group}))
         units = {unit for _, unit in by_unit}
         # One wrong unit is often that of the whole table.
-        together = [sum(by_unit.values(), [])] if len(by_unit) > 1 and len(units) == 1 else []
+        together = [list(chain(*by_unit.values()))] if len(by_unit) > 1 and len(units) == 1 else []
         for group in [*by_unit.values(), *together]:
             place = _JANSKYS.index(group[0].unit)
             for unit in _JANSKYS[max(place - 1, 0) : place] + _JANSKYS[place + 1 : place + 2]:

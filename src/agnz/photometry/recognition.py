@@ -20,7 +20,8 @@ from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS, is_blank_unit, re
 HIGHEST_REDSHIFT = 8.0
 # A magnitude past the 5-sigma depth of SDSS in r.
 _BEYOND_SDSS = 24.0
-_OTHER_UGRI = r"(?i)(?<![a-z])(cfht|megacam|kids|vst|omegacam|skymapper|smss|hsc|lsst|decam|s-?plus)"
+_UNKNOWN_SURVEYS = "cfht|megacam|kids|vst|omegacam|skymapper|smss|s-?plus"
+_OTHER_UGRI = rf"(?i)(?<![a-z])({_UNKNOWN_SURVEYS}|hsc|lsst|decam)"
 
 
 @dataclass(frozen=True)
@@ -198,8 +199,14 @@ class Recognition:
             return named if named.words[word.lower()] == band and not spelling.markers else None
 
         def is_there(marker: str) -> bool:
-            in_join = affix.replace("{}", marker)
-            return simplify(marker) == simplify(affix) or bool(self.sample.first([marker, in_join]))
+            fold = spelling.exact or simplify
+            names = [marker, affix.replace("{}", marker)]
+            is_named = any(
+                fold(self.sample.stem(one)) == fold(name)
+                for name in names
+                for one in self.sample.namesakes(name)
+            )
+            return is_named or simplify(marker) == simplify(affix)
 
         markers = spelling.markers.replace("{}", word).split()
         return survey if not markers or any(all(map(is_there, both.split("+"))) for both in markers) else None
@@ -372,10 +379,8 @@ _ALIAS = "|".join(
 )
 _APERTURES = {"psf": "psf", **dict.fromkeys(["cmodel", "model", "auto", "kron", "petro", "total"], "model")}
 _DEREDDENED = ("dereddened", "dered", "unred")
-_QUALIFIER = "|".join(
-    ["magnitude", "mag", "flux_?density", "flux", "mean", "band", "[mun]?jy", "nmgy", "vega", "vg", "ab"]
-    + [*_APERTURES, *_DEREDDENED, "(?<![a-z])[mf](?=_)"]
-)
+_KINDS = "|".join(["magnitude|mag|flux_?density|flux|mean|[mun]?jy|nmgy|vega|vg", *_APERTURES, *_DEREDDENED])
+_QUALIFIER = _KINDS + "|band|ab|(?<![a-z])[mf](?=_)"
 # Words that name a band by themselves.
 _OWN_WORDS = {band: survey for band, survey in OWNERS.items() if 1 < len(band) < 4}
 _WORD = "|".join(
@@ -461,15 +466,15 @@ NOT_A_VALUE = (
     r"|(?<![a-z\d])(?:[a-z]?e|[lqnoud]|sn|nobs|nm|sat|npix|cov|sky|zp|bkg|bg|id|ra|dec|sep|mjd)(?![a-z\d])"
 )
 _MEANINGFUL = re.compile(
-    rf"{NOT_A_VALUE}|{_QUALIFIER.replace('|ab', '').replace('|band', '')}|mpro|{_OTHER_UGRI[4:]}(?<!hsc)(?<!lsst)(?<!decam)"
+    rf"{NOT_A_VALUE}|{_KINDS}|mpro|{_UNKNOWN_SURVEYS}"
     r"|fib|aper|corr|abs|rest|true|pred|synth|resid|diff|minus|over|colou?r|extinc|input|observed|nanomag"
-    r"|(?<![a-z\d])(?:ab|ap\d*|pm|ext|min|max|med|median|lum|lo|hi|[ugrizjhka]|w\d|[nf]uv|0|[1-9]\d+)(?![a-z\d])"
+    r"|(?<![a-z\d])(?:ab|ap\d*|[mf]|pm|ext|min|max|med|median|lum|lo|hi|[ugrizjhka]|w\d|[nf]uv|0|[1-9]\d+)(?![a-z\d])"
 )
 
 
 def _without_affixes(name: str) -> Iterator[tuple[str, str]]:
     """(name, affix) for each way to take up to three words from one end."""
-    cuts = [found for found in re.finditer(r"(?<=[^\W_])[_. ]+(?=[^\W_])", name)]
+    cuts = list(re.finditer(r"(?<=[^\W_])[_. ]+(?=[^\W_])", name))
     for cut in cuts[:-4:-1]:
         if not _MEANINGFUL.search(name[cut.end() :].lower()):
             yield name[: cut.start()], "{}" + name[cut.start() :]

@@ -32,10 +32,10 @@ from agnz.photometry.units import (
     unit_in_name,
 )
 
-MOST_BANDS = 96
+MOST_BANDS = 64
 _ERROR_ENDINGS = {"_err": "error", "_error": "error", "err": "error", "_ivar": "ivar"}
 _FLAG_KEYS = {entry.key for survey in SURVEYS.values() for entry in (*survey.flags, *survey.shapes)}
-OTHER_KEYS = ("ebv", "extinction", "ra", "dec", *sorted(_FLAG_KEYS))
+_OTHER_KEYS = ("ebv", "extinction", "ra", "dec", *sorted(_FLAG_KEYS))
 _DEREDDENED = (
     r"de-?reddened|(extinction|dust|reddening)[ -]corrected|corrected for (galactic )?(ext|dust|red)"
 )
@@ -63,7 +63,7 @@ def resolve(
     strict
         Whether an option that has no effect is an error. One in a mapping file never is.
     """
-    if len(request.bands) > MOST_BANDS:
+    if sum(not band.curve for band in request.bands) > MOST_BANDS:
         raise AgnzError(f"{len(request.bands)} bands were asked for; the limit is {MOST_BANDS}")
     given = options or ReadOptions()
     merged = given.with_mapping_file()
@@ -159,10 +159,10 @@ class _Resolver:
                     raise AgnzError(
                         f"{option('columns', {key: text})} names a survey, so it takes none or {_UNITS}"
                     )
-            elif key not in OTHER_KEYS and not any(key.removesuffix(end) in names for end in _ERROR_ENDINGS):
+            elif key not in _OTHER_KEYS and not any(key.removesuffix(end) in names for end in _ERROR_ENDINGS):
                 raise AgnzError(
                     f"{option('columns', {key: '...'})} names no band; use one of {listing(self.bands, 70)}, "
-                    f"alone or with _err or _ivar, or one of {', '.join(OTHER_KEYS)}"
+                    f"alone or with _err or _ivar, or one of {', '.join(_OTHER_KEYS)}"
                 )
 
     def plan(self) -> ColumnMap:
@@ -635,13 +635,14 @@ def _with_description(band: Band, reading: Reading, description: str) -> Reading
 def _check_range(band: Band, reading: Reading, sample: Sample) -> None:
     """Stop at fluxes under a name that usually means magnitudes, and the reverse."""
     takes_limits = reading.survey and SURVEYS[reading.survey].negative_error_is_limit
-    if not (takes_limits or (reading.unit == "mag" and reading.origin != "archive")):
+    is_certain = reading.origin == "archive" and re.search("(?i)mag|mpro", reading.value.column)
+    if not (takes_limits or (reading.unit == "mag" and not is_certain)):
         return
     values = sample[reading.value]
     values = values[(values > 0) & (values < 1e8) & (values != 999) & (values != 9999)]
     values = values[(values < 99) | (values >= 100)]
     if reading.unit == "mag":
-        brightest = min(9.0, 5.0 if band.ab_offset else 9.0, 2.0 if band.ab_offset > 5 else 9.0)
+        brightest = 2.0 if band.ab_offset > 5 else 5.0 if band.ab_offset else 9.0
         is_odd, verdict = (values < brightest) | (values > 40), "no likely magnitude"
     else:
         is_odd, verdict = (values > 7) & (values < 25), f"likelier a magnitude than {reading.unit}"

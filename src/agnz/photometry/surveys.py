@@ -104,6 +104,8 @@ class Survey:
         The magnitude at a signal-to-noise ratio of 5, in fields of ordinary coverage.
     brightest_limits
         A magnitude with no error is an upper limit, unless it is brighter than this.
+    sources_per_square_degree
+        Roughly, at high Galactic latitude.
     resolved_excess
         A source is resolved if its PSF magnitude is this much fainter than its total one.
     extinction
@@ -130,6 +132,7 @@ class Survey:
     shapes: tuple[ShapeColumn, ...] = ()
     depths: Mapping[str, float] = field(default_factory=dict)
     brightest_limits: Mapping[str, float] = field(default_factory=dict)
+    sources_per_square_degree: float | None = None
     resolved_excess: float | None = None
     extinction: str | None = None
     north: Mapping[str, str] = field(default_factory=dict)
@@ -235,17 +238,17 @@ _RECORDS = (
     ),
     Survey(
         name="catwise", title="CatWISE", citation="Marocco et al. 2021, ApJS 253, 8",
-        aliases="catwise catwise2020", words=_W1_W2, system="vega",
+        aliases="catwise catwise2020", words=_WISE, sources_per_square_degree=45_800, system="vega",
         depths={"w1": 17.7, "w2": 16.5}, brightest_limits={"w1": 15.0, "w2": 14.0},
         spellings=(
-            Spelling("{}mpro", "vega", markers="ab_flags w1mpro_pm"),
+            Spelling("{}mpro", "vega", markers="ab_flags w1mpro_pm", words=_W1_W2),
             Spelling("{}mpro_pm", "vega"),
         ),
         flags=(FlagColumn("ab_flags", "ab_flags abf", "artefact", (2,)), _WISE_ARTEFACTS),
     ),
     Survey(
         name="wise", title="WISE", citation="Wright et al. 2010, AJ 140, 1868", aliases="wise allwise",
-        words=_WISE | _numbered("", "w"), system="vega", system_varies=True,
+        words=_WISE | _numbered("", "w"), system="vega", system_varies=True, sources_per_square_degree=18_100,
         depths={"w1": 16.9, "w2": 15.9, "w3": 11.5, "w4": 8.0},
         brightest_limits={"w1": 15.0, "w2": 14.0, "w3": 10.0, "w4": 6.5},
         filters=(
@@ -259,6 +262,8 @@ _RECORDS = (
             # LoTSS
             Spelling("{}Mag", "ab", markers="Total_flux Source_Name", exact=str, words=_WISE),
             Spelling("{}mag", "vega", "{}sigm", words=_WISE),
+            # The script of Glowacki et al., and a radio source typed on the command line
+            Spelling("{}", "vega", "{}e", "{}err {}e radio_flux_mjy", exact=str.lower, words=_WISE),
         ),
         flags=(FlagColumn("ph_qual", "ph_qual qph ph_flag", "quality", (2, 4)), _WISE_ARTEFACTS),
         shapes=(ShapeColumn("ext_flg", "ext_flg ex", "", (3, 5), doubtful=(1, 2, 4)),),
@@ -283,6 +288,7 @@ _RECORDS = (
     Survey(
         name="ps1", title="Pan-STARRS", citation="Chambers et al. 2016, arXiv:1612.05560",
         aliases="ps1 ps panstarrs pan_starrs panstarrs1 pan_starrs1", words=_PS1, resolved_excess=0.05,
+        sources_per_square_degree=20_000,
         filters=(
             Filter("ps1_g", "speclite:panstarrs-g", 4814, 3.172, 0.1),
             Filter("ps1_r", "speclite:panstarrs-r", 6174, 2.271, 0.1),
@@ -305,7 +311,7 @@ _RECORDS = (
     ),
     Survey(
         name="legacy", title="the Legacy Surveys", citation="Dey et al. 2019, AJ 157, 168",
-        aliases="legacy ls", words=_words("decam_", "g r i z") | _WISE | _GALEX,
+        aliases="legacy ls", words=_words("decam_", "g r i z") | _WISE | _GALEX, sources_per_square_degree=80_000,
         north={"decam_g": "bass_g", "decam_r": "bass_r", "decam_z": "mzls_z"},
         spellings=(
             Spelling("flux_{}", "nmgy-ab", markers=_IN_LEGACY),
@@ -397,7 +403,7 @@ _RECORDS = (
     ),
     Survey(
         name="gaia", title="Gaia", citation="Gaia Collaboration 2023, A&A 674, A1", aliases="gaia",
-        words=_words("gaia_", "g bp rp"), floor=0.01, system="vega",
+        words=_words("gaia_", "g bp rp"), floor=0.01, system="vega", sources_per_square_degree=4_000,
         filters=(
             Filter("gaia_g", "speclite:gaiadr3-G", 5880, 2.389, 0.06, 0.1136),
             Filter("gaia_bp", "speclite:gaiadr3-BP", 4964, 2.956, 0.8, 0.0155),
@@ -429,7 +435,7 @@ _RECORDS = (
             # Its catalogue also measures the ground-based images.
             Spelling("flux_{}_templfit", "ujy", words={
                 f"{letter}_ext_{camera}": band
-                for camera, words in dict(decam=_DECAM, panstarrs=_PS1, hsc=_HSC, lsst=_LSST).items()
+                for camera, words in {"decam": _DECAM, "panstarrs": _PS1, "hsc": _HSC, "lsst": _LSST}.items()
                 for letter, band in words.items()
             }),
         ),
