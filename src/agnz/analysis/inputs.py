@@ -29,7 +29,6 @@ from agnz.models.labels import (
     unused_redshift_column,
 )
 from agnz.photometry import BANDS, WISE, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
-from agnz.photometry.declared import OTHER_KEYS
 from agnz.photometry.units import FLUX_UNITS
 from agnz.pipeline import check_distinct, open_predictions, open_rows
 from agnz.redshift import MixturePDF, RedshiftPDF
@@ -490,18 +489,13 @@ def band_column_map(run: Run, band: str, column: str | None = None) -> ColumnMap
     if band not in known:
         raise AgnzError(f"there is no band {band!r}; the bands read are {', '.join(bands_read(run))}")
     options = ReadOptions(**run.reading).with_mapping_file()
-    columns = {
-        key: name for key, name in options.columns.items() if key.startswith(band) or key in OTHER_KEYS
-    }
-    options = replace(options, mapping_file=None, columns=columns | ({band: column} if column else {}))
+    if column:
+        options = replace(options, columns={**options.columns, band: column}, frequency=1400.0)
     aperture = run.model.request.aperture if run.model else "psf" if _is_for_optical_sources(run) else "model"
     if run.column_map and not column and band in bands_read(run):
-        readings = tuple(reading for reading in run.column_map.readings if reading.band == band)
-        column_map = replace(
-            run.column_map, request=replace(run.column_map.request, bands=(known[band],)), readings=readings
-        )
+        column_map = run.column_map.only([band])
     else:
-        column_map = resolve(run.head, Request((known[band],), aperture), options)
+        column_map = resolve(run.head, Request((known[band],), aperture), options, strict=False)
     run.read_columns(column_map)
     return column_map
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agnz.cli.console import progress, say, show_table
-from agnz.cli.options import ModelName, option_group, with_value
+from agnz.cli.options import ModelName, Overwrite, option_group, with_value
 from agnz.core.errors import AgnzError
 from agnz.core.flags import MEANINGS, Quality
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from agnz.core.arrays import Ints
     from agnz.models.prediction import Prediction
-    from agnz.photometry import ColumnMap, ReadOptions, Request
+    from agnz.photometry import ColumnMap, ReadOptions
 
 
 def _read_options(
@@ -123,7 +124,7 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
 
     whole = len(sample) == n_rows or (n_rows is None and len(sample) < SAMPLE_ROWS)
     title = f"Photometry in {'' if whole else 'a sample of '}{len(sample):,} row{'s' * (len(sample) != 1)}:"
-    show_counts(column_map, column_map.extract(sample).counts(), title)
+    show_counts(column_map, column_map.extract(sample).only(column_map.bands).counts(), title)
     for note in column_map.notes:
         say(note)
 
@@ -212,51 +213,61 @@ CHUNK_ROWS = 32768
 def inspect_command(
     catalogue: Annotated[str, typer.Argument(metavar="FILE", help="A catalogue, a folder of them, or -.")],
     model: ModelName = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save the photometry as corrected AB fluxes."),
+    ] = None,
+    overwrite: Overwrite = False,
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Show which photometry agnz finds in a catalogue, and which models can run on it."""
+    """Show which photometry agnz finds in a catalogue, and which bands each model will use."""
+    from contextlib import nullcontext
+
     import numpy as np
 
-    from agnz.catalogue import open_catalogue
-    from agnz.models.registry import BUILT_IN, load
-    from agnz.photometry import SAMPLE_ROWS, ReadOptions, resolve
+    from agnz.catalogue import open_catalogue, open_writer
+    from agnz.models.registry import BUILT_IN
+    from agnz.photometry import ReadOptions, corrected_table, every_band, resolve
 
     source, options = open_catalogue(catalogue), ReadOptions(**reading)
-    sample = source.head(SAMPLE_ROWS)
-    column_map = resolve(sample, load(model).request if model else _every_band(sample, options), options)
+    sample, doubts = source.sample(), []
+    try:
+        column_map = _plan(model, sample, options) if model else resolve(sample, every_band(options), options)
+    except AgnzError as error:
+        # Columns of an unknown survey need not hide the rest.
+        if model or output or options.optical or "which survey" not in str(error):
+            raise
+        try:
+            column_map = resolve(sample, every_band(options), replace(options, optical="none"))
+        except AgnzError:
+            raise error from None
+        doubts.append(f"Left out, since {error}.")
     counts = np.zeros((len(column_map.bands), 3), np.int64)
-    with progress("Counting", source.n_rows) as advance:
-        for chunk in source.chunks(CHUNK_ROWS, column_map.columns):
-            counts += column_map.extract(chunk).counts()
+    writing = open_writer(output, overwrite=overwrite) if output else nullcontext()
+    with writing as writer, progress("Counting", source.n_rows) as advance:
+        for chunk in source.chunks(CHUNK_ROWS, None if output else column_map.columns):
+            photometry = column_map.extract(chunk).only(column_map.bands)
+            counts += photometry.counts()
+            if writer:
+                writer.write(corrected_table(chunk, column_map, photometry))
             advance(len(chunk))
     show_counts(column_map, counts, f"Photometry in {counts[0].sum():,} rows:", stdout=True)
-    for note in (*source.notes, *column_map.notes):
+    for note in (*source.notes, *doubts, *column_map.notes):
         say(note, stdout=True)
-    names = [model] if model else [name for name in BUILT_IN if "-" not in name]
-    rows = [[name, _verdict(name, sample, options)] for name in names]
+    rows = []
+    for name in [model] if model else [name for name in BUILT_IN if "-" not in name]:
+        try:
+            rows.append([name, f"yes, on {' '.join(_plan(name, sample, options, strict=False).bands)}"])
+        except AgnzError as error:
+            rows.append([name, f"no: {error}"])
     show_table(["model", "can it run?"], rows, title="Models:", stdout=True)
 
 
-def _every_band(sample: pa.Table, options: ReadOptions) -> Request:
-    """The bands that the table has. With none, ask for the usual ones, so that the error says what to do."""
-    from agnz.photometry import BANDS, SDSS, WISE, Request, choose_bands
-
-    try:
-        bands = choose_bands(sample, None, options)
-    except AgnzError:
-        bands = ()
-    if {band.name for band in bands} <= {"radio"}:
-        bands = tuple(BANDS[name] for name in (*WISE, *SDSS))
-    return Request(bands)
-
-
-def _verdict(name: str, sample: pa.Table, options: ReadOptions) -> str:
+def _plan(name: str, sample: pa.Table, options: ReadOptions, *, strict: bool = True) -> ColumnMap:
     from agnz.models.registry import load
     from agnz.photometry import resolve
 
-    try:
-        readings = resolve(sample, load(name).request, options, strict=False).bands
-    except AgnzError as error:
-        return f"no: {error}"
-    return f"yes, on {' '.join(readings)}"
+    model, filters = load(name), options.filter_bands()
+    model = model.with_filters(filters) if filters else model
+    return resolve(sample, model.request, options, strict=strict)

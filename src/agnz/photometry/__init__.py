@@ -3,6 +3,7 @@
 from agnz.catalogue import SAMPLE_ROWS
 from agnz.photometry.bands import BANDS, SDSS, WISE, Band, filter_curve, typical_error
 from agnz.photometry.column_map import ColumnMap, Rival
+from agnz.photometry.export import corrected_table, every_band, read_photometry
 from agnz.photometry.measurements import Photometry, to_table
 from agnz.photometry.options import ReadKeywords, ReadOptions, Request
 from agnz.photometry.recognition import Reading
@@ -26,8 +27,11 @@ __all__ = [
     "Rival",
     "Survey",
     "choose_bands",
+    "corrected_table",
+    "every_band",
     "filter_curve",
     "photometry_columns",
+    "read_photometry",
     "recognise_bands",
     "resolve",
     "to_table",

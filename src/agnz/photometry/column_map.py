@@ -105,7 +105,7 @@ class ColumnMap:
         return replace(self, request=request, readings=readings, radio=radio)
 
     def extract(self, chunk: pa.Table) -> Photometry:
-        """The photometry of some rows, in the `bands` that the table has. A row depends on no other."""
+        """The photometry of some rows. A row's values depend on that row alone."""
         numbers, n = Numbers(chunk), len(chunk)
         context, is_extended, is_north = self.context.read(numbers, self.rules)
         ebv, lacks_dust = self._ebv(numbers, context)
@@ -149,7 +149,8 @@ class ColumnMap:
             raise_flag(flags, Quality.LIMITS_ONLY, is_limit.any(axis=0) & ~is_detected)
         if self.request.point_sources:
             raise_flag(flags, Quality.EXTENDED, is_extended)
-        return Photometry(self.bands, flux, error, is_limit, flags, context)
+        photometry = Photometry(self.bands, flux, error, is_limit, flags, context)
+        return photometry if self.request.sparse else photometry.only(self.request.names)
 
     def _ebv(self, numbers: Numbers, context: dict[str, Floats]) -> tuple[Floats | None, Bools | None]:
         """Each row's E(B-V), and the rows where that is assumed, whose scatter goes into the context."""
@@ -161,12 +162,14 @@ class ColumnMap:
         if self.ebv_error:
             given = numbers[self.ebv_error]
             context["ebv_error"] = np.where((given >= 0) & (given < 20), given, np.nan)
+        if is_sensitive:
+            context.setdefault("ebv_error", np.full(len(ebv), np.nan))
         if not lacks_dust.any():
             return ebv, None
         if not is_sensitive:
             return np.where(lacks_dust, 0.0, ebv), None
         usual, scatter = expected_ebv(context.get("galactic_b", np.array([np.nan])))
-        context["ebv_error"] = np.where(lacks_dust, scatter, context.get("ebv_error", np.nan))
+        context["ebv_error"] = np.where(lacks_dust, scatter, context["ebv_error"])
         return np.where(lacks_dust, usual, ebv), lacks_dust
 
     def rivals(self) -> tuple[Rival, ...]:
@@ -178,7 +181,7 @@ class ColumnMap:
         rivals, by_system, by_unit = [], defaultdict(list), defaultdict(list)
         for reading in self.readings:
             band = self._by_name[reading.band]
-            if reading.is_insisted or band.is_feature:
+            if reading.is_insisted or band.is_feature or reading.rows == "optional":
                 continue
             if (
                 reading.unit in ("mag", "nmgy")
@@ -212,10 +215,13 @@ class ColumnMap:
 
     def _rival(self, changes: dict[Reading, Reading]) -> Rival:
         def remedy(readings: list[Reading]) -> tuple[str, Any]:
-            if readings[0].survey == "wise" and readings[0].unit in ("mag", "nmgy"):
+            owners = {one.band: self._by_name[one.band].survey for one in readings}
+            if set(owners.values()) == {"wise"} and readings[0].unit in ("mag", "nmgy"):
                 return "wise_system", readings[0].system
-            named = {r.band: f"{r.value}:{_word(r)}" for r in readings if r.origin == "user" or not r.survey}
-            return "columns", named | {r.survey: _word(r) for r in readings if r.band not in named}
+            named = {
+                r.band: f"{r.value}:{_word(r)}" for r in readings if r.origin == "user" or not owners[r.band]
+            }
+            return "columns", named | {owners[r.band]: _word(r) for r in readings if r.band not in named}
 
         now, other = list(changes), list(changes.values())
         claim = (

@@ -39,7 +39,7 @@ class Photometry:
     Attributes
     ----------
     bands
-        Those that the catalogue has. `only` gives any other set.
+        Those of the request, or for a sparse one those that the catalogue has. `only` gives any other set.
     flux, error
         (n_bands, n_rows). Both are NaN where a band is missing, and finite elsewhere.
     is_limit
@@ -135,10 +135,13 @@ def exported_column(band: Band) -> tuple[str, str | None]:
     return prefix + band.name + COLUMN_ENDING, "nmgy"
 
 
-def to_table(photometry: Photometry, bands: Sequence[Band] | None = None) -> pa.Table:
+def to_table(
+    photometry: Photometry, bands: Sequence[Band] | None = None, *, always_mark_limits: bool = False
+) -> pa.Table:
     """Fluxes, errors, marks of upper limits and context, in columns that are read back with no option.
 
-    Missing values are null. `ebv` is 0, since the fluxes are dereddened.
+    Missing values are null. `ebv` is 0, since the fluxes are dereddened. With `always_mark_limits`, every
+    chunk of a catalogue gets the same columns.
     """
     bands = [BANDS.get(name) or Band(name) for name in photometry.bands] if bands is None else bands
     held = photometry.only([band.name for band in bands])
@@ -149,7 +152,7 @@ def to_table(photometry: Photometry, bands: Sequence[Band] | None = None) -> pa.
         what = band.name if band.is_feature else f"{band.name} flux density"
         columns[name] = (np.ma.masked_invalid(flux / scale), unit, what)
         columns[f"{name}_err"] = (np.ma.masked_invalid(error / scale), unit, "Its error")
-        if is_limit.any() or (band.survey and OWNERS[band.name].brightest_limits):
+        if always_mark_limits or is_limit.any() or (band.survey and OWNERS[band.name].brightest_limits):
             columns[f"{name}_limit"] = (is_limit, None, f"Whether {name} is a 95% upper limit")
     if any(band.is_dust_sensitive for band in bands):
         columns["ebv"] = (np.zeros(len(photometry)), "mag", "Galactic E(B-V) that remains in the fluxes")

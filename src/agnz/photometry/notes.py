@@ -122,7 +122,9 @@ def _on_unused(
                 yield f"Left out {name}: if it is the radio flux, add {remedy} (or its own unit)."
             elif not is_matched and not is_left_out(RADIO):
                 others.append(name)
-        elif (_PHOTOMETRIC.search(text) or re.search("mag|jy", unit)) and not sample.holds_text(name):
+        elif re.search("mag|jy", unit) or (
+            _PHOTOMETRIC.search(text) and (re.search("mag|flux", text) or not sample.holds_text(name))
+        ):
             others.append(name)
     for band in lacking:
         pattern = rf"(?i)(?<![a-z\d]){re.escape(band)}(?!\d)"

@@ -36,6 +36,8 @@ class Request:
         Bands without whose columns the model cannot run at all.
     with_context
         Fill `Photometry.context`.
+    sparse
+        Leave the bands that a table lacks out of its `Photometry`, in place of filling them with NaN.
     remembered
         `ColumnMap.remembered` of each table that the model was trained on.
     """
@@ -46,6 +48,7 @@ class Request:
     point_sources: bool = False
     required: tuple[str, ...] = ()
     with_context: bool = True
+    sparse: bool = False
     remembered: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
 
     @property

@@ -7,7 +7,7 @@ A name is an archive's own (`w1mpro`), or describes itself (`hsc_g`, `w1_flux_mj
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -76,7 +76,7 @@ class Reading:
     is_insisted: bool = False
     duplicates: tuple[str, ...] = ()
     affix: str = "{}"
-    flags: tuple[tuple[FlagColumn, str], ...] = ()
+    flags: tuple[tuple[FlagColumn, str], ...] = field(default=(), hash=False)
     rows: str | None = None
     frequency: float | tuple[Place, float] | None = None
 
@@ -303,6 +303,7 @@ class Recognition:
         shorter = [re.sub(part, "", name) for part in ("[mun]?jy", "mag|flux", "[mun]?jy|mag|flux|dered")]
         for key in [*shorter, *(simplify(reading.affix.replace("{}", word)) for word in words)]:
             found += [] if sample.namesakes(key) else self.errors.get(key, ())
+        found += [(other, "error") for other in sample.namesakes(f"e{name}")]
         found = [(other, kind) for other, kind in found if sample.width(other) == sample.width(column)]
         if found:
             # e_gmag, and not Gaia's e_Gmag.

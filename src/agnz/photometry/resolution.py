@@ -313,7 +313,9 @@ class _Resolver:
 
     def _surveys_unit(self, reading: Reading) -> str | None:
         """The unit that the user gave to all the bands of this reading's survey."""
-        keys = [reading.survey, reading.band in BANDS and BANDS[reading.band].survey]
+        # A reading that only fills gaps is another catalogue's, which has its own conventions.
+        is_own = reading.band in BANDS and reading.rows != "optional"
+        keys = [reading.survey, is_own and BANDS[reading.band].survey]
         words = [self.options.columns.get(key) for key in keys if key and key not in BANDS]
         return next(filter(None, words), None)
 
@@ -356,7 +358,11 @@ class _Resolver:
             raise AgnzError(_needs_unit([reading]))
         if reading.unit not in ("mag", "nmgy"):
             reading = replace(reading, system="ab", is_assumed=False)
-        elif band.survey == "wise" and options.wise_system and not (reading.is_insisted and reading.system):
+        elif (
+            band.survey == "wise"
+            and options.wise_system
+            and not (reading.rows or (reading.is_insisted and reading.system))
+        ):
             reading = replace(reading, system=options.wise_system, is_assumed=False, is_insisted=True)
         elif reading.system is None and band.ab_offset and not band.curve:
             key = "wise_system" if band.survey == "wise" else "columns"

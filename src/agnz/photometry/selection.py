@@ -1,4 +1,4 @@
-"""The bands to train on."""
+"""The bands that a table has, to train on or to export."""
 
 from collections.abc import Sequence
 from dataclasses import replace
