@@ -19,3 +19,4 @@ from .plots import report as report
 from .training import train as train
 
 __version__: str
+from .photometry import read_photometry as read_photometry

@@ -117,9 +117,9 @@ def _on_unused(
         mhz, _, is_flux = frequency_in_name(text)
         if _RADIO_FLUX.fullmatch(text) or (mhz and is_flux):
             if RADIO in lacking and not sample.holds_text(name):
-                remedy = option("columns", {RADIO: f"{name}:mJy"})
+                remedy = option("columns", {RADIO: name if unit else f"{name}:UNIT"})
                 remedy += "" if mhz else f" and {option('frequency', 'MHZ')}"
-                yield f"Left out {name}: if it is the radio flux, add {remedy} (or its own unit)."
+                yield f"Left out {name}: if it is the radio flux, add {remedy}."
             elif not is_matched and not is_left_out(RADIO):
                 others.append(name)
         elif re.search("mag|jy", unit) or (

@@ -381,7 +381,7 @@ _ALIAS = "|".join(
 _APERTURES = {"psf": "psf", **dict.fromkeys(["cmodel", "model", "auto", "kron", "petro", "total"], "model")}
 _DEREDDENED = ("dereddened", "dered", "unred")
 _KINDS = "|".join(["magnitude|mag|flux_?density|flux|mean|[mun]?jy|nmgy|vega|vg", *_APERTURES, *_DEREDDENED])
-_QUALIFIER = _KINDS + "|band|ab|(?<![a-z])[mf](?=_)"
+_QUALIFIER = _KINDS + "|band|ab|(?<![a-z0-9])[mf](?=_)"
 # Words that name a band by themselves.
 _OWN_WORDS = {band: survey for band, survey in OWNERS.items() if 1 < len(band) < 4}
 _WORD = "|".join(
@@ -464,7 +464,7 @@ def _as_magnitudes(reading: Reading) -> Reading:
 # An affix with one of these changes what a column means, so it is not a join's.
 NOT_A_VALUE = (
     r"err|sig(?!n)|unc|ivar|snr|flag|flg|qual|chi2|frac|lim|depth|weight|noise|rms|std|var|covar|mask|mwtrans"
-    r"|(?<![a-z\d])(?:[a-z]?e|[lqnoud]|sn|nobs|nm|sat|npix|cov|sky|zp|bkg|bg|id|ra|dec|sep|mjd)(?![a-z\d])"
+    r"|^[lqnoud](?![a-z\d])|(?<![a-z\d])(?:e|sn|nobs|nm|sat|npix|cov|sky|zp|bkg|bg|id|ra|dec|sep|mjd)(?![a-z\d])"
 )
 _MEANINGFUL = re.compile(
     rf"{NOT_A_VALUE}|{_KINDS}|mpro|{_UNKNOWN_SURVEYS}"
