@@ -105,6 +105,19 @@ def test_a_star_adds_nothing_to_a_radio_sample():
     np.testing.assert_allclose([rows["p_behind"], rows["p_in_front"]], [[1, 0.1], [0, 0.9]], atol=1e-6)
 
 
+def test_flux_cuts_are_at_1400_mhz_unless_a_column_is_named():
+    table = radio_sources()
+    flux = column(table, "radio_flux_mjy")
+    low = table.drop_columns([name for name in table.column_names if name.startswith("radio")])
+    low = low.append_column("S", [flux * (144 / 1400) ** -0.7])
+    options = {"columns": {"radio": "S:mJy"}, "frequency": 144, "include": "extrapolated", "flux_cuts": [20]}
+    for flux_column, passing in ((None, flux >= 20), ("S:mJy", column(low, "S") >= 20)):
+        bright = counts(nz(low, "glowacki2017", flux_column=flux_column, **options), 20.0)
+        assert bright.sources + bright.left_out == pytest.approx(passing.sum())
+    with pytest.raises(AgnzError, match="frequency= has no effect"):
+        agnz.absorption(low, "glowacki2017", frequency=144)
+
+
 def test_quasar_models_weigh_rows_by_their_class():
     options = {
         "classes": ("qso", "star"),

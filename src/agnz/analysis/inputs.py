@@ -155,10 +155,16 @@ class Run:
         self._whole_rows, self._watch, self._pdf_file = whole_rows, watch, pdf
         self._wanted: dict[str, None] = {}
         self._recomputing = False
-        if model is None:
-            self._open(pdf=pdf, **reading)
-        else:
-            self._open(model=load(model), pdf=pdf, known_z=known_z, **reading)
+        options: dict[str, Any] = {**reading, "pdf": pdf}
+        for_cuts = {}
+        if model is not None:
+            options |= {"model": load(model), "known_z": known_z}
+            if "radio" not in options["model"].request.names:
+                # A model that reads no radio flux would refuse these, but a cut on the flux needs them.
+                for_cuts = {key: options.pop(key, None) for key in ("frequency", "spectral_index")}
+        for_cuts = {key: value for key, value in for_cuts.items() if value is not None}
+        self._idle_options = list(for_cuts)
+        self._open(**options)
         facts = self.meta if "classes" in self.meta else _facts_from_columns(self.head)
         self.name: str = facts["model"]
         self.classes: tuple[str, ...] = tuple(facts["classes"])
@@ -168,7 +174,7 @@ class Run:
             name for name in self.classes if name == (self.redshift_class or name) and name != "star"
         )
         self.default_z_edges: Sequence[float] = facts["z_edges"]
-        self.reading: dict[str, Any] = self.meta.get("read_options", {})
+        self.reading: dict[str, Any] = self.meta.get("read_options", {}) | for_cuts
         self.notes: list[str] = []
         self.known_z_column = None
         if known_z is not None:
@@ -229,6 +235,8 @@ class Run:
 
     def read_columns(self, column_map: ColumnMap) -> None:
         self._wanted |= dict.fromkeys(column_map.columns)
+        if "radio" in column_map.bands:
+            self._idle_options.clear()
 
     def require_pdf(self, purpose: str, *, by_class: bool = False) -> tuple[float, float]:
         """The range of p(z). `by_class` asks for the full form, which p(z) files do not hold."""
@@ -287,6 +295,8 @@ class Run:
 
     def map[Result](self, work: Callable[[PredictedRows], Result]) -> Iterator[Result]:
         """`work` on each chunk, on all threads, in order. Chunks have a fixed size; there is at least one."""
+        if self._idle_options:
+            raise AgnzError(f"{option(self._idle_options[0])} has no effect, since no radio flux is read")
         keep = None if self._whole_rows else list(self._wanted)
         self.stream = open_predictions(self._data, keep=keep, summaries=self._whole_rows, **self._options)
         watching = self._watch(self) if self._watch else nullcontext(lambda count: None)
@@ -484,7 +494,8 @@ def reference_band(run: Run) -> str:
 
 
 def band_column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
-    """How to read just one band."""
+    """How to read just one band: as the model reads it, if it does. A radio `column` is not scaled."""
+    run.find_model()
     known = BANDS | {each.name: each for each in (run.model.request.bands if run.model else ())}
     if band not in known:
         raise AgnzError(f"there is no band {band!r}; the bands read are {', '.join(bands_read(run))}")
