@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import agnz
 from agnz.core.columns import floats
 from agnz.models import xdqso
-from agnz.training.rows import sky_fold
+from agnz.training import sky_fold
 from benchmarks.harness import AGNZ, SHARED, is_quick, print_table, run_command
 
 QUASARS = SHARED / "data" / "quasars"

@@ -16,6 +16,7 @@ from .models import load as load
 from .models.simulate import simulate as simulate
 from .pipeline import predict_file as predict_file
 from .plots import report as report
+from .training import adapt as adapt
 from .training import train as train
 
 __version__: str

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -55,6 +57,64 @@ def test_tables_are_weighted_and_need_not_share_their_bands():
     blue["mag_c"][50:] = np.nan
     fitted = agnz.train([blue, red], weights=[3, 1], **QUICK)
     assert fitted.class_fractions[fitted.classes.index("blue")] == pytest.approx(0.75, abs=0.04)
+
+
+def test_the_sizes_of_pooled_tables_do_not_set_the_class_fractions():
+    rows = Table(survey(4000))
+    red, blue = (rows[rows["spec_class"] == name] for name in ("Red", "BLUE"))
+    apart = agnz.train([red[:1500], blue[:150]], **QUICK)
+    np.testing.assert_allclose(apart.class_fractions, 0.5, atol=0.02)
+    topped_up = agnz.train([survey(1000, seed=1), blue], **QUICK)
+    fractions = dict(zip(topped_up.classes, topped_up.class_fractions, strict=True))
+    assert fractions == pytest.approx({"red": 0.5, "blue": 0.3, "star": 0.2}, abs=0.04)
+
+
+def test_bands_that_no_labelled_row_has_sharpen_redshifts_and_leave_the_classes():
+    labelled, unlabelled, fresh = survey(1000), survey(2000, seed=1), survey(1500, seed=2)
+    del labelled["mag_b"], labelled["mag_b_err"], unlabelled["spec_class"]
+    pooled = agnz.train([labelled, unlabelled], **QUICK)
+    assert pooled.redshift_only == ("mag_b",)
+    whole, partial = (
+        pooled.predict(rows).table for rows in (fresh, fresh | {"mag_b": np.full(1500, np.nan)})
+    )
+    for name in pooled.classes:
+        np.testing.assert_allclose(whole[f"p_{name}"], partial[f"p_{name}"], atol=1e-4)
+    found = agnz.evaluate(fresh, pooled)
+    assert found["accuracy"].value > 0.99
+    assert found["scatter"].value < 0.035
+
+
+def test_a_model_remembers_how_its_columns_were_read(tmp_path):
+    rows = survey(400)
+    table = {"FIRST": rows["mag_a"], "SECOND": rows["mag_b"], "z_spec": rows["z_spec"]}
+    reading = {"columns": {"w1": "FIRST", "w2": "SECOND"}, "wise_system": "ab", "assumed_error": 0.02}
+    agnz.train(table, components=3, members=1, **reading).save(tmp_path / "m")
+    fitted = agnz.load(tmp_path / "m")
+    np.testing.assert_array_equal(
+        fitted.predict(table).table["z_median"], fitted.predict(table, **reading).table["z_median"]
+    )
+
+
+def test_bands_may_be_declared_as_dicts():
+    bands = [{"name": name, "column": f"mag_{name}", "unit": "ab", "assumed_error": 0.02} for name in "abc"]
+    fitted = agnz.train(survey(400), **QUICK | {"bands": bands})
+    assert fitted.request.names == ("a", "b", "c")
+    assert agnz.evaluate(survey(400, seed=1), fitted)["accuracy"].value > 0.97
+
+
+def test_a_large_table_is_fitted_as_well_by_carrying_on_from_the_trial():
+    stages = []
+
+    @contextmanager
+    def progress(title, total):
+        stages.append(total)
+        yield lambda done: None
+
+    fitted = agnz.train(survey(21_000), **QUICK | {"members": 1, "effort": 0.2}, progress=progress)
+    assert stages[1] < stages[0] / 4
+    assert agnz.evaluate(survey(4000, seed=1), fitted)["scatter"].value == pytest.approx(
+        0.041 / 1.72, rel=0.15
+    )
 
 
 def test_a_band_that_a_class_lacks_is_never_made_up():
@@ -144,7 +204,7 @@ def test_awkward_tables_give_a_valid_model(change, tmp_path):
         (5, {}, "only 5 rows"),
         (100, {"components": 500}, "more components"),
         (100, {"components": 10**6}, "components must be"),
-        (100, {"z_column": "nope"}, "--z-column names nope"),
+        (100, {"z_column": "nope"}, "no column 'nope' for z_column="),
         (100, {"bands": ["nope"]}, "nope"),
         (100, {"weights": [1, 2]}, "one weight for each table"),
         (100, {"colour": "red"}, "no option colour"),

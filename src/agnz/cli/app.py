@@ -31,6 +31,7 @@ COMMANDS = {
     "absorption": "analyse",
     "evaluate": "analyse",
     "train": "train",
+    "adapt": "train",
     "simulate": "populations",
     "completeness": "populations",
     "lf": "populations",

@@ -9,6 +9,7 @@ from types import ModuleType
 _SHELL_SPELLING = {
     "columns": "column",
     "filters": "filter",
+    "labels": "label",
     "mapping_file": "mapping",
     "of_class": "class",
     "cuts": "cut",

@@ -3,26 +3,36 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
-from agnz.mixture.gaussians import MAX_COMPONENTS
-from agnz.photometry import BANDS, Band
+from agnz.mixture import MAX_COMPONENTS
+from agnz.photometry import BANDS, Band, ReadOptions
 
 METHODS = ("mixture", "xdqsoz")
+_TEXTS = ("name", "description", "credit", "z_column", "class_column", "weight_column")
+_RANGES: dict[str, tuple[type, float, float]] = {
+    "members": (Integral, 1, 64),
+    "seed": (Integral, 0, 2**63),
+    "focus": (Real, 0, 0.99),
+    "effort": (Real, 0.01, 100),
+    "z_offset": (Real, 1e-4, 100),
+    "z_max": (Real, 1e-3, 100),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The options of `agnz.train`; the training page of the manual describes each."""
+    """The options of `agnz.train`, which describes each, with their defaults."""
 
     method: str = "mixture"
     name: str = "trained"
     description: str = ""
     credit: str = ""
-    bands: Sequence[str | Band] | None = None
+    bands: Sequence[str | Band | Mapping[str, Any]] | None = None
     z_column: str | None = None
     class_column: str | None = None
     weight_column: str | None = None
@@ -42,54 +52,65 @@ class Recipe:
 
     def __post_init__(self) -> None:
         def require(name: str, holds: bool, what: str) -> None:
-            if not holds:
-                raise AgnzError(f"{name} must be {what}, not {getattr(self, name)!r}")
-
-        def is_between(value: Any, low: float, high: float, kind: Any = int | float) -> bool:
-            return isinstance(value, kind) and low <= value <= high
-
-        def are_texts(values: Any, kind: Any = str) -> bool:
-            return (
-                isinstance(values, list | tuple)
-                and len(values) > 0
-                and all(isinstance(v, kind) for v in values)
-            )
+            if not holds and (value := getattr(self, name)) is not None:
+                raise AgnzError(f"{option(name).removesuffix('=')} must be {what}, not {value!r}")
 
         require("method", self.method in METHODS, " or ".join(METHODS))
-        for name in ("name", "description", "credit", "z_column", "class_column", "weight_column"):
-            require(
-                name, isinstance(getattr(self, name), str if "column" not in name else str | None), "text"
-            )
-        require("bands", self.bands is None or are_texts(self.bands, str | Band), "a list of names")
-        sizes = self.components.values() if isinstance(self.components, Mapping) else [self.components]
-        is_sized = self.components is None or all(is_between(size, 1, MAX_COMPONENTS, int) for size in sizes)
-        require("components", is_sized, f"from 1 to {MAX_COMPONENTS}")
-        require("members", self.members is None or is_between(self.members, 1, 64, int), "from 1 to 64")
-        require("seed", is_between(self.seed, 0, 2**63, int), "a whole number from 0 up")
-        require("focus", is_between(self.focus, 0, 0.99), "from 0 to 0.99")
-        require("effort", is_between(self.effort, 0.01, 100), "from 0.01 to 100")
-        require("z_offset", is_between(self.z_offset, 1e-4, 100), "from 0.0001 to 100")
-        require("z_max", self.z_max is None or is_between(self.z_max, 1e-3, 100), "from 0.001 to 100")
-        are_weights = are_texts(self.weights, int | float) and all(
-            is_between(w, 1e-9, 1e9) for w in self.weights or ()
+        require("point_sources", isinstance(self.point_sources, bool), "true or false")
+        for name in _TEXTS:
+            require(name, isinstance(getattr(self, name), str), "text")
+        for name, (kind, low, high) in _RANGES.items():
+            what = f"a {'whole ' * (kind is Integral)}number from {low:g} to {high:g}"
+            require(name, _is_list_of([getattr(self, name)], kind, (low, high)), what)
+        require("bands", _is_list_of(self.bands, str | Band | Mapping), "a list of names or declarations")
+        sizes = list(self.components.values()) if isinstance(self.components, Mapping) else [self.components]
+        require(
+            "components", _is_list_of(sizes, Integral, (1, MAX_COMPONENTS)), f"from 1 to {MAX_COMPONENTS}"
         )
-        require("weights", self.weights is None or are_weights, "a positive number for each table")
-        are_labels = isinstance(self.labels, Mapping) and all(map(are_texts, self.labels.values()))
-        require("labels", are_labels, 'a list of classes for each label, as in GALAXY = ["LERG", "HERG"]')
-        counts = self.number_counts
-        are_counts = counts is None or (isinstance(counts, Mapping) and isinstance(counts.get("band"), str))
+        require("weights", _is_list_of(self.weights, Real, (1e-9, 1e9)), "a positive number for each table")
+        require(
+            "labels",
+            isinstance(self.labels, Mapping) and all(_is_list_of(each, str) for each in self.labels.values()),
+            'a list of classes for each label, as in GALAXY = ["LERG", "HERG"]',
+        )
         require(
             "number_counts",
-            are_counts,
+            isinstance(self.number_counts, Mapping) and isinstance(self.number_counts.get("band"), str),
             'a band and a table for each class, as in band = "i", qso = "qso.csv"',
         )
+        if self.method == "xdqsoz" and self.class_fractions is not None:
+            raise AgnzError("the xdqsoz recipe takes number counts, not class fractions")
 
 
-OPTIONS = tuple(option.name for option in fields(Recipe))
+def _is_list_of(values: Any, kind: Any, limits: tuple[float, float] | None = None) -> bool:
+    if not isinstance(values, list | tuple) or not values:
+        return False
+    return all(
+        isinstance(value, kind) and (not limits or limits[0] <= value <= limits[1]) for value in values
+    )
 
 
-def read_recipe(source: PathLike) -> dict[str, Any]:
-    """The options of a TOML file, or of the built-in recipe `xdqsoz`. Paths are relative to the file."""
+def declared_band(entry: Mapping[str, Any]) -> Band:
+    """A band that agnz knows keeps the properties that the entry leaves out."""
+    known = BANDS.get(str(entry.get("name")))
+    return Band.from_dict({**(known.to_dict() if known else {}), **entry})
+
+
+def combine_options(source: PathLike | None, given: Mapping[str, Any]) -> tuple[Recipe, ReadOptions]:
+    """The options that are not None, laid over those of a recipe."""
+    settings = {} if source is None else _read_recipe(source)
+    settings |= {name: value for name, value in given.items() if value is not None}
+    own, reading = ([each.name for each in fields(kind)] for kind in (Recipe, ReadOptions))
+    if unknown := sorted(settings.keys() - {*own, *reading}):
+        raise AgnzError(f"training has no option {', '.join(unknown)}; it has {', '.join(own + reading)}")
+    return (
+        Recipe(**{name: settings[name] for name in own if name in settings}),
+        ReadOptions(**{name: settings[name] for name in reading if name in settings}),
+    )
+
+
+def _read_recipe(source: PathLike) -> dict[str, Any]:
+    """Paths are relative to the file."""
     if source in METHODS:
         return {"method": source}
     path = Path(source)
@@ -99,18 +120,8 @@ def read_recipe(source: PathLike) -> dict[str, Any]:
         raise AgnzError(
             f"the recipe {source} is neither xdqsoz nor a TOML file that can be read: {error}"
         ) from None
-    if isinstance(settings.get("bands"), list):
-        settings["bands"] = [
-            _band(entry) if isinstance(entry, dict) else entry for entry in settings["bands"]
-        ]
     if isinstance(settings.get("redshift_prior"), str):
         settings["redshift_prior"] = path.parent / settings["redshift_prior"]
     if isinstance(counts := settings.get("number_counts"), dict):
         counts.update({name: path.parent / str(file) for name, file in counts.items() if name != "band"})
     return settings
-
-
-def _band(entry: dict[str, Any]) -> Band:
-    """A declared band; one that agnz knows keeps the properties that the entry leaves out."""
-    known = BANDS.get(str(entry.get("name")))
-    return Band.from_dict((known.to_dict() if known else {}) | entry)

@@ -7,19 +7,32 @@ import numpy as np
 
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError
-from agnz.mixture import Mixture, Observations
-from agnz.mixture.em import Sample, Settings, run_em
-from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
+from agnz.mixture import (
+    Mixture,
+    Observations,
+    Settings,
+    WeightedRows,
+    clustered_start,
+    rough_gaussian,
+    run_em,
+    spread_of,
+    thinned,
+)
 from agnz.models.priors import Counts, RedshiftPrior, read_redshift_prior
-from agnz.models.registry import load_builtin
-from agnz.models.relative_flux import BIN_CENTRES, I_STEP, i_magnitude, relative_fluxes
-from agnz.models.trained import TrainedModel
-from agnz.models.xdqso import Fit, NumberCounts
-from agnz.models.xdqso.binned import BinnedModel
-from agnz.models.xdqso.densities import SURVEYS, Z_MAX, Z_MIN
+from agnz.models.trained import load_builtin
+from agnz.models.xdqso import BinnedModel, Fit, NumberCounts
+from agnz.models.xdqso.densities import (
+    BIN_CENTRES,
+    I_STEP,
+    SURVEYS,
+    Z_MAX,
+    Z_MIN,
+    i_magnitude,
+    relative_fluxes,
+)
 from agnz.photometry import SDSS
+from agnz.training.data import ONLY_CLASS, TrainingRows
 from agnz.training.recipe import Recipe
-from agnz.training.rows import TrainingRows
 
 BANDS = (*SDSS, *(band for bands in SURVEYS.values() for band in bands))
 COMPONENTS = {"qso": 60, "star": 20}
@@ -29,6 +42,15 @@ _STARS_PER_COMPONENT = 25
 _Z_EDGES = np.arange(Z_MIN, Z_MAX + 0.05, 0.1)
 # The ratio's noise is first order in that of i, which needs a clear detection.
 _LEAST_SIGNAL_TO_NOISE = 3.0
+
+
+def classes_of(rows: TrainingRows) -> tuple[str, ...]:
+    classes = rows.classes()
+    if set(classes) - {"qso", "star", ONLY_CLASS} or classes == ("star",):
+        raise AgnzError(
+            f"the xdqsoz recipe takes the classes QSO and, if there are any, STAR; not {', '.join(classes)}"
+        )
+    return ("qso", "star") if "star" in classes else ("qso",)
 
 
 def fit_xdqsoz(
@@ -47,7 +69,7 @@ def fit_xdqsoz(
     sizes = recipe.components if isinstance(recipe.components, Mapping) else {"qso": recipe.components}
     sizes = COMPONENTS | {name.lower(): size for name, size in sizes.items() if size}
     sky = load_builtin("quasar")
-    assert isinstance(sky, TrainedModel) and sky.counts is not None
+    assert sky.counts is not None
     prior = sky.redshift_priors["luminosity-function"]
     if recipe.redshift_prior is not None:
         prior = read_redshift_prior(recipe.redshift_prior)
@@ -68,14 +90,13 @@ def fit_xdqsoz(
         samples = _quasar_bins(own, prior) if name == "qso" else _star_bins(own, sizes[name])
         mixtures[name] = list(_fit_bins(samples, sizes[name], recipe.effort, rng, on_bin))
 
-    counts = counts or sky.counts
     i = np.arange(17.0, 23.0, 0.05)
-    tables = {
-        name: NumberCounts(i, density)
-        for name, density in zip(classes, np.exp(counts.log_at(i)), strict=False)
-    }
+    densities = dict(
+        zip(classes if counts else sky.classes, np.exp((counts or sky.counts).log_at(i)), strict=True)
+    )
+    tables = {name: NumberCounts(i, densities[name]) for name in classes}
     description = recipe.description or f"XDQSOz fitted to {', '.join(bands)}"
-    return BinnedModel(recipe.name, description, Fit(bands, mixtures), tables, {})
+    return BinnedModel(recipe.name, description, Fit(bands, mixtures), tables, {"components": sizes})
 
 
 def _ratios(rows: TrainingRows, z: Floats | None) -> Observations:
@@ -88,7 +109,7 @@ def _ratios(rows: TrainingRows, z: Floats | None) -> Observations:
     return Observations(-values, covariances, is_limit)
 
 
-def _quasar_bins(rows: TrainingRows, prior: RedshiftPrior) -> Iterator[Sample]:
+def _quasar_bins(rows: TrainingRows, prior: RedshiftPrior) -> Iterator[WeightedRows]:
     """Every quasar in every bin. Rescaling leaves its flux ratios alone, so only its weight changes."""
     rows = rows[np.argsort(rows.z, kind="stable")]
     ratios = _ratios(rows, rows.z)
@@ -98,19 +119,19 @@ def _quasar_bins(rows: TrainingRows, prior: RedshiftPrior) -> Iterator[Sample]:
         weights = rows.weight * prior.at(rows.z, centre) / crowding
         if not weights.any():
             raise AgnzError("the redshift prior is zero at the redshift of every training quasar")
-        yield Sample(ratios, weights / weights.mean())
+        yield WeightedRows(ratios, weights / weights.mean())
 
 
-def _star_bins(rows: TrainingRows, components: int) -> Iterator[Sample]:
+def _star_bins(rows: TrainingRows, components: int) -> Iterator[WeightedRows]:
     ratios, i = _ratios(rows, None), i_magnitude(rows.photometry)
     for centre in BIN_CENTRES:
         distance = abs(i - centre)
         reach = max(I_STEP, np.sort(distance)[min(_STARS_PER_COMPONENT * components, len(i)) - 1])
-        yield Sample(ratios, rows.weight).take(distance <= reach)
+        yield WeightedRows(ratios, rows.weight).take(distance <= reach)
 
 
 def _fit_bins(
-    samples: Iterator[Sample],
+    samples: Iterator[WeightedRows],
     components: int,
     effort: float,
     rng: np.random.Generator,

@@ -1,0 +1,86 @@
+"""Measure `agnz.adapt` beside its base model and training from nothing, for docs/adapting.md.
+
+python -m scripts.adapt_accuracy FOLDER
+
+FOLDER holds built-in models that were fitted without these samples.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import agnz
+from agnz.core.columns import floats
+from agnz.models import Model
+from agnz.training import sky_fold
+from scripts import SHARED
+from scripts.pages import rewrite_tables
+
+PAGE = Path(__file__).parents[1] / "docs" / "adapting.md"
+SIZES = (50, 300, None)
+LABELS = {"BLAGN": ["qso"], "NLAGN": ["galaxy"]}
+# The sample, its table, its base model, the only class to keep, and a column to make 0.1 mag fainter.
+SAMPLES = (
+    ("ATLAS with DES", "atlas_des", "radio", None, "des_r"),
+    ("DESI quasars", "desi_legacy", "quasar", "QSO", "flux_r"),
+    ("ROSAT", "rosat", "general", None, "sdss_r"),
+)
+
+
+def scores(model: Model, rows: pa.Table) -> np.ndarray:
+    """(3, rows): the CRPS, and whether the redshift is in the 68% and 95% intervals."""
+    z, pdf = floats(rows["z_spec"]), model.predict(rows).pdf
+    level = 2 * abs(pdf.cdf_at(z) - 0.5)
+    return np.array([pdf.crps(z), level < 0.683, level < 0.954])
+
+
+def compare(base: Model, table: pa.Table, size: int | None) -> list[str]:
+    fold = sky_fold(floats(table["ra"])) if "ra" in table.column_names else np.arange(len(table)) % 5
+    is_scored = floats(table["z_spec"]) > 0.002
+    parts = []
+    for held in range(5):
+        rows = table.take(np.random.default_rng(held).permutation(np.flatnonzero(fold != held))[:size])
+        models = base, agnz.train(rows, labels=LABELS), agnz.adapt(base, rows, labels=LABELS)
+        parts.append([scores(model, table.filter((fold == held) & is_scored)) for model in models])
+    found = np.concatenate(parts, axis=2)
+    found = found[:, :, np.isfinite(found).all(axis=(0, 1))]
+    crps = found[:, 0]
+    lead = crps[crps[:2].mean(axis=1).argmin()] - crps[2]
+    return [
+        *(f"{value:.3f}" for value in crps.mean(axis=1)),
+        f"{lead.mean():.3f} ± {lead.std() / np.sqrt(len(lead)):.3f}",
+        "{:.0%} / {:.0%}".format(*found[2, 1:].mean(axis=1)),
+    ]
+
+
+def recovered_offset(base: Model, table: pa.Table, column: str) -> float:
+    """How far the band's offset moves when its column is made 0.1 mag fainter."""
+    values = floats(table[column])
+    fainter = values * 10**-0.04 if column.startswith("flux") else values + 0.1
+    changed = table.set_column(table.column_names.index(column), table.field(column), [fainter])
+    before, after = (agnz.adapt(base, rows, labels=LABELS).adaptation.offsets for rows in (table, changed))
+    band = next(name for name in before if name in ("r", "decam_r"))
+    return after[band].value - before[band].value
+
+
+def main(folder: Path) -> None:
+    accuracy = [["Sample", "Rows", "Base", "From nothing", "Adapted", "Lead", "In 68% / 95%"]]
+    offsets = [["Sample"], ["Recovered, of 0.1 mag added to r"]]
+    for title, name, model, only, column in SAMPLES:
+        base = agnz.load(folder / f"{model}.agnz")
+        table = pq.read_table(SHARED / "data" / "surveys" / f"{name}.parquet")
+        table = table.filter(pc.field("spec_class") == only) if only else table
+        for size in SIZES:
+            accuracy.append([title, f"{size or round(0.8 * len(table)):,}", *compare(base, table, size)])
+            print(*accuracy[-1], flush=True)
+        offsets[0].append(title)
+        offsets[1].append(f"{recovered_offset(base, table, column):.3f}")
+    rewrite_tables(PAGE, [("accuracy", accuracy), ("offsets", offsets)])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
