@@ -156,13 +156,11 @@ class Run:
         self._wanted: dict[str, None] = {}
         self._recomputing = False
         options: dict[str, Any] = {**reading, "pdf": pdf}
-        for_cuts = {}
+        for_cuts: dict[str, Any] = {}
         if model is not None:
             options |= {"model": load(model), "known_z": known_z}
             if "radio" not in options["model"].request.names:
-                # A model that reads no radio flux would refuse these, but a cut on the flux needs them.
-                for_cuts = {key: options.pop(key, None) for key in ("frequency", "spectral_index")}
-        for_cuts = {key: value for key, value in for_cuts.items() if value is not None}
+                for_cuts = _take_radio_options(options)
         self._idle_options = list(for_cuts)
         self._open(**options)
         facts = self.meta if "classes" in self.meta else _facts_from_columns(self.head)
@@ -337,6 +335,16 @@ class RowSink:
 
     def table(self) -> pa.Table | None:
         return pa.concat_tables(self.kept) if self.kept else None
+
+
+def _take_radio_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return what a model that reads no radio flux would refuse, but a cut on the flux needs."""
+    taken = {key: options.pop(key, None) for key in ("frequency", "spectral_index")}
+    columns = options.get("columns") or {}
+    if radio := [key for key in columns if key.lower().startswith("radio")]:
+        taken["columns"] = columns
+        options["columns"] = {key: name for key, name in columns.items() if key not in radio}
+    return {key: value for key, value in taken.items() if value is not None}
 
 
 def _facts_from_columns(head: pa.Table) -> dict[str, Any]:
