@@ -58,6 +58,14 @@ def test_a_saved_result_uses_known_redshifts_as_its_catalogue_does(partly_known,
     assert again.expected_by_class == pytest.approx(direct.expected_by_class, abs=1e-3)
 
 
+def test_a_prediction_is_made_again_with_newly_known_redshifts(partly_known):
+    options = {"of_class": "galaxy", "known_z": "z_known"}
+    again = agnz.select(agnz.load("radio").predict(partly_known), **options).arrow
+    direct = agnz.select(partly_known, "radio", **options).arrow
+    assert again.column_names == direct.column_names
+    np.testing.assert_allclose(again["p_selected"], direct["p_selected"])
+
+
 def test_an_unused_redshift_column_is_named(partly_known):
     for analyse in (agnz.nz, agnz.absorption):
         assert 'known_z="z_spec"' in str(analyse(radio_sources(), "radio"))

@@ -138,6 +138,7 @@ def test_the_quasar_catalogue_and_its_curves():
         ({"of_class": "qso", "z_range": (1, 2)}, "not split by class"),
         ({"of_class": "qso", "target_z": (1, 2)}, "z_column="),
         ({"of_class": "qso", "include": "unmatched"}, "poor_fit"),
+        ({"of_class": "galaxy,qso", "count": 5}, "cannot rank"),
         ({"quasar_catalogue": True}, "xdqsoz"),
     ],
 )

@@ -154,6 +154,7 @@ class Run:
         self._data = data if isinstance(data, Prediction) else open_rows(data)
         self._whole_rows, self._watch, self._pdf_file = whole_rows, watch, pdf
         self._wanted: dict[str, None] = {}
+        self._carried: list[str] | None = None
         self._recomputing = False
         options: dict[str, Any] = {**reading, "pdf": pdf}
         for_cuts: dict[str, Any] = {}
@@ -203,13 +204,16 @@ class Run:
             raise AgnzError(
                 f"the result has lost its column p_{lost[0]}; to work from photometry, add {option('model')}"
             )
+        results = result_column_names(self.head, self.classes)
         if self.known_z_column and self.find_model():
+            replaced = [name for name in results if not name.startswith(("log_l_", "abs_mag_"))]
+            self._carried = [name for name in names if name not in replaced or name == self.known_z_column]
             if isinstance(self._data, Prediction):
                 self._data = open_rows(self._data.arrow)
             edges = self.default_z_edges
             self._open(model=self.model, known_z=self.known_z_column, z_edges=edges, **self.reading)
             return
-        self._wanted |= dict.fromkeys(result_column_names(self.head, self.classes))
+        self._wanted |= dict.fromkeys(results)
         if self.known_z_column and self.known_z_column != self.meta.get("known_z"):
             self.notes.append(
                 "The class probabilities are those that were saved. For classes given the known redshifts, "
@@ -295,7 +299,7 @@ class Run:
         """`work` on each chunk, on all threads, in order. Chunks have a fixed size; there is at least one."""
         if self._idle_options:
             raise AgnzError(f"{option(self._idle_options[0])} has no effect, since no radio flux is read")
-        keep = None if self._whole_rows else list(self._wanted)
+        keep = self._carried if self._whole_rows else list(self._wanted)
         self.stream = open_predictions(self._data, keep=keep, summaries=self._whole_rows, **self._options)
         watching = self._watch(self) if self._watch else nullcontext(lambda count: None)
         # Matrix products in `work` must not start threads of their own.

@@ -1,5 +1,6 @@
 """Candidate lists, by probability, number or density on the sky; and their completeness on known targets."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -218,11 +219,12 @@ class Selection(Summary, TabularResult):
         rows = [["Read", f"{self.n_rows:,}"]]
         rows += [[f"Left out: {name.replace('_', ' ')}", f"{n:,}"] for name, n in self.left_out.items()]
         rows.append(["Selected", f"{self.n_selected:,}"])
-        if np.isfinite(self.expected):
+        if not math.isnan(self.expected):
             rows.append(["Expected to be right", number(self.expected, 1)])
         if self.area:
             rows.append(["Per square degree", number(self.n_selected / self.area, 2)])
-        counts = TextTable(f"Candidates with {self.criterion} above {self.threshold:.4g}", ["", ""], rows)
+        title = f"Candidates with {self.criterion} above {self.threshold:.4g}"
+        counts = TextTable(title + ", if no other class exists" * math.isnan(self.expected), ["", ""], rows)
         return [counts, self._curve_table()] if self.curves else [counts]
 
     def _curve_table(self) -> TextTable:
@@ -405,6 +407,12 @@ def select(
         keep_extended=keep_extended,
         include=include,
     )
+    knows_no_other = criteria.classes == run.classes
+    if knows_no_other and not criteria.z_range and (length is not None or min_probability is not None):
+        raise AgnzError(
+            f"{run.name} gives every row {criteria} = 1, so it cannot rank them; add {option('z_range')}, or "
+            "use a model that has other classes too"
+        )
     truth = Truth(run, z_column, class_column)
     if target_z is not None and not truth.z_column:
         raise AgnzError(f"{option('target_z')} needs the targets' redshifts; add {option('z_column')}")
@@ -440,7 +448,6 @@ def select(
             f"{shortlist.doubtful:,} candidates fit badly or lie beyond the training data, so their "
             "probabilities may be far too high."
         )
-    knows_no_other = criteria.classes == run.classes
     if knows_no_other:
         notes.append(
             f"{run.name} takes every source to be {' or '.join(run.classes)}, so it cannot say how many "
