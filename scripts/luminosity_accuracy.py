@@ -55,11 +55,21 @@ def coverage_rows() -> Iterator[list[str]]:
             found, truth = (model.predict(table, luminosity=True, known_z=z).arrow for z in (None, "z_spec"))
             for column in columns:
                 low, high = (floats(found[f"{column}_{end}68"]) for end in ("lo", "hi"))
-                central, error = floats(truth[column]), floats(truth[f"{column}_hi68"]) - floats(truth[column])
+                central, error = (
+                    floats(truth[column]),
+                    floats(truth[f"{column}_hi68"]) - floats(truth[column]),
+                )
                 # A spectrum gives only the redshift, so the rest of the true value's scatter is simulated.
                 scattered = central + error * np.random.default_rng(0).standard_normal((20, len(table)))
-                shares = (np.mean((low < true) & (true < high), where=np.isfinite(low + true)) for true in (scattered, central))
-                yield [f"{TITLES[survey]}, `{column}`", f"{len(table):,}", *(f"{share:.0%}" for share in shares)]
+                shares = (
+                    np.mean((low < true) & (true < high), where=np.isfinite(low + true))
+                    for true in (scattered, central)
+                )
+                yield [
+                    f"{TITLES[survey]}, `{column}`",
+                    f"{len(table):,}",
+                    *(f"{share:.0%}" for share in shares),
+                ]
 
 
 def completeness_rows() -> Iterator[list[str]]:

@@ -181,6 +181,7 @@ class _Estimator:
         self._completeness_column = run.column(completeness_column, asked_by="completeness_column")
         is_mixed = not limit.is_radio and len(run.classes) > 1
         self.classes = chosen_classes(run, "qso") if is_mixed else run.redshift_classes
+        self._columns = [run.classes.index(name) for name in self.classes]
         lowest, highest = run.require_pdf("a luminosity function")
         # Cells are even in ln(z + 0.04), and none straddles the edge of a bin.
         even = np.exp(np.arange(np.log(lowest + 0.04), np.log(highest + 0.04), _CELL_WIDTH)) - 0.04
@@ -188,24 +189,26 @@ class _Estimator:
         self._z = (self._edges[1:] + self._edges[:-1]) / 2
         self._reservoir, self._steps = Reservoir(_FITTED_ROWS), np.zeros((3, 1))
         self.population: Population | None = None
-        self.census, self.too_faint, self.known, self.unplaced = Census(), 0, 0, 0.0
+        self.census, self.too_faint, self.known = Census(), 0, 0
+        self.placed = self.unplaced = 0.0
 
-    def _joint(self, pdf: RedshiftPDF) -> Floats:
-        """(rows, classes, cells), given that the source is of one of the classes. They may be as one."""
-        if (
-            isinstance(pdf, MixturePDF)
-            and len(self._run.redshift_classes) > 1
-            and set(self.classes) <= set(pdf.class_names)
-        ):
-            parts = [
-                pdf.class_share(c)[:, None] * pdf.for_class(c).bin_probabilities(self._edges, exact=False)
-                for c in self.classes
-            ]
-            joint = np.nan_to_num(np.stack(parts, axis=1, dtype=np.float32), copy=False)
+    def _joint(self, pdf: RedshiftPDF, class_probabilities: Floats) -> Floats:
+        """(rows, classes, cells), given one of the classes. A p(z) that is not split has them as one."""
+        if self._is_split(pdf):
+            assert isinstance(pdf, MixturePDF)
+            joint = np.empty((len(pdf), len(self.classes), len(self._z)), np.float32)
+            for kind, name in enumerate(self.classes):
+                joint[:, kind] = pdf.for_class(name).bin_probabilities(self._edges, exact=False)
+            joint *= class_probabilities[:, self._columns, None]
         else:
-            joint = np.nan_to_num(pdf.bin_probabilities(self._edges, exact=False)[:, None].astype(np.float32))
+            joint = pdf.bin_probabilities(self._edges, exact=False)[:, None].astype(np.float32)
+        np.fmax(joint, 0, out=joint)  # A class with no probability has a p(z) of NaN.
         joint /= joint.sum(axis=(1, 2), keepdims=True) + 1e-30
         return joint
+
+    def _is_split(self, pdf: RedshiftPDF) -> bool:
+        names = pdf.class_names if isinstance(pdf, MixturePDF) else ()
+        return len(self._run.redshift_classes) > 1 and set(self.classes) <= set(names)
 
     def measure(self, rows: PredictedRows) -> _Chosen:
         brightness, weights = self._limit.read(rows), self._weighting.weigh(rows)
@@ -233,20 +236,17 @@ class _Estimator:
         self.census.add(replace(chosen.weights.census, used=chosen.weights.census.used - too_faint))
         self.too_faint += too_faint
         self.known += int(chosen.rows.is_known[chosen.indices].sum())
+        self.placed += float(chosen.weights.row_weight[chosen.is_bright].sum())
         self.unplaced += float(chosen.weights.unknown[chosen.is_bright].sum())
         self._reservoir.offer(len(chosen.indices), lambda kept: list(self._sources(chosen, kept)))
 
     def _sources(self, chosen: _Chosen, kept: Ints | slice) -> _Sources:
         rows, indices, fields = chosen.rows, chosen.indices[kept], chosen.fields[:, kept]
-        probabilities, known = (
-            self._joint(rows.require_pdf()[indices]),
-            np.flatnonzero(rows.is_known[indices]),
-        )
+        probabilities = self._joint(rows.require_pdf()[indices], rows.probabilities[indices])
+        known = np.flatnonzero(rows.is_known[indices])
         shares = np.ones((len(known), 1))
         if probabilities.shape[1] > 1:
-            shares = rows.probabilities[indices[known]][
-                :, [rows.classes.index(name) for name in self.classes]
-            ]
+            shares = rows.probabilities[indices[known]][:, self._columns]
             shares = np.nan_to_num(shares / (shares.sum(axis=1, keepdims=True) + 1e-300))
         probabilities[known] = 0
         probabilities[known, :, np.searchsorted(self._edges[1:-1], fields[0, known], "right")] = shares
@@ -275,7 +275,7 @@ class _Estimator:
             log_luminosity=luminosity,
             guess=guess * np.diff(self._bins.volume(self._edges)),
             completeness=np.maximum(shares, LEAST_COMPLETENESS),
-            prior=self._joint(_given_brightness(model, self._limit.band.name, magnitude[:, 0])),
+            prior=self._joint(*_given_brightness(model, self._limit.band.name, magnitude[:, 0])),
         )
         if (rows := sample.probabilities.any(axis=(1, 2))).any():
             weights = (sample.chance * sample.weight)[rows]
@@ -334,8 +334,8 @@ class _Estimator:
         return np.asarray(np.sqrt(np.minimum(variance, 9.0)))
 
 
-def _given_brightness(model: Model, band: str, magnitudes: Floats) -> RedshiftPDF:
-    """What a model expects of sources of which only one band is known."""
+def _given_brightness(model: Model, band: str, magnitudes: Floats) -> tuple[RedshiftPDF, Floats]:
+    """The p(z) and the class probabilities of sources of which only one band is known."""
     # A limit that no source could exceed says nothing, but gets an answer where the radio alone would not.
     blank = next(
         name for name in ("w1", *model.request.names) if name in model.request.names and name != band
@@ -343,9 +343,9 @@ def _given_brightness(model: Model, band: str, magnitudes: Floats) -> RedshiftPD
     flux = np.array([flux_of_magnitude(magnitudes)[0], np.full(len(magnitudes), 1e12)])
     alone = Photometry.of((band, blank), flux, flux * [[0.02], [0.5]])
     alone.is_limit[1] = True
-    pdf = model.infer(alone.only(model.request.names)).pdf
-    assert pdf is not None
-    return pdf
+    found = model.infer(alone.only(model.request.names))
+    assert found.pdf is not None
+    return found.pdf, found.class_probabilities
 
 
 def _groups(classes: tuple[str, ...], wanted: tuple[str, ...], counted: int) -> dict[str, Bools]:
@@ -376,7 +376,7 @@ def _notes(estimator: _Estimator, sample: _Sources, run: Run) -> list[str]:
             f"The scatter between bins is not undone, since the prior of {run.name} cannot be divided out."
         )
     if estimator.unplaced >= 0.5:
-        share = estimator.unplaced / (estimator.unplaced + estimator.census.used)
+        share = estimator.unplaced / (estimator.unplaced + estimator.placed)
         notes.append(
             f"{estimator.unplaced:,.0f} sources above the limit ({share:.1%}) have no redshift, "
             "and are missing from these densities."

@@ -110,6 +110,11 @@ class Distances:
             return np.asarray(5 * np.log10(z) + remainder - stretch / LN_FLUX_PER_MAG)
 
 
+@cache
+def _named_distances(name: str | None) -> Distances:
+    return Distances(cosmology_of(name))
+
+
 def measured_magnitudes(photometry: Photometry, band: str) -> tuple[Floats, Floats]:
     """AB magnitudes and their errors; NaN for a limit, and for a flux no greater than its error."""
     magnitude, error = photometry.magnitude(band)
@@ -240,7 +245,9 @@ class Luminosities:
                 f"between the ultraviolet and K; the bands read are {', '.join(band.name for band in bands)}"
             )
         quasar_class = classes.index("qso") if is_mixed and optical else None
-        return cls(Distances(cosmology_of(cosmology)), has_radio, optical, quasar_class)
+        is_named = cosmology is None or isinstance(cosmology, str)
+        distances = _named_distances(cosmology) if is_named else Distances(cosmology_of(cosmology))
+        return cls(distances, has_radio, optical, quasar_class)
 
     def provenance(self) -> dict[str, Any]:
         return {"cosmology": self.distances.name, "optical_bands": [band.name for band in self.optical]}

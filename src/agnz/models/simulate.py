@@ -122,7 +122,8 @@ class SimulatedSurvey:
             if not (meant := [name for name in _bands_meant(word, model) if name in chosen]):
                 raise AgnzError(f"{word} has a depth but is not simulated; add it to {option('bands')}")
             for name in meant:
-                magnitude = checked_magnitudes(limit, name, "depth")
+                if np.size(magnitude := checked_magnitudes(limit, name, "depth")) != 1:
+                    raise AgnzError(f"{option('depth')} takes one number for {word}, not {limit!r}")
                 faintest = float(flux_of_magnitude(magnitude)[0].item())
                 chosen[name] = replace(chosen[name], noise=faintest / _DEPTH_SIGMAS, assumed_error=None)
         return cls(tuple(chosen.values()), noise)
