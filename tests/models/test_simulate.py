@@ -10,7 +10,8 @@ from agnz.photometry import ReadOptions, resolve
 
 def read_back(model, table):
     rows = as_arrow(table)
-    return resolve(rows, agnz.load(model).request, ReadOptions()).extract(rows)
+    column_map = resolve(rows, agnz.load(model).request, ReadOptions())
+    return column_map.extract(rows).only(list(column_map.bands))
 
 
 @pytest.mark.parametrize(
