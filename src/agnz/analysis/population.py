@@ -179,9 +179,10 @@ class _Likelihood:
         )
         weights = np.concatenate([weights for _, weights in self._rows])
         inverse = np.linalg.inv(information + _RIDGE * weights.sum() * np.eye(len(slope)))
-        return float(
-            slope @ inverse @ slope - np.trace(inverse @ information) * (weights @ weights) / weights.sum()
-        )
+        # Noise alone removes one for each free direction, give or take the root of twice their number.
+        freedom = np.trace(inverse @ information)
+        noise = (freedom + np.sqrt(2 * freedom)) * (weights @ weights) / weights.sum()
+        return float(slope @ inverse @ slope - noise)
 
     def stacks(self, log_gains: list[Floats]) -> Floats:
         """(gains, steps, classes and cells): the sum of the rows' corrected probabilities."""
