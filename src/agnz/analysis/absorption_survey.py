@@ -248,7 +248,7 @@ def absorption(
     weighting = Weighting(run, weight=weight, include=include, pure=pure)
     line_column = run.required_column(line) if isinstance(line, str) else None
 
-    def measure(chunk: PredictedRows) -> tuple[pa.Table, Census, tuple[Floats, Stack], list[float]]:
+    def measure(chunk: PredictedRows) -> tuple[pa.Table, Census, tuple[Floats, Stack], Floats]:
         weights = weighting.weigh(chunk)
         expected, measured = sightlines.measure(chunk, weights)
         # A quasar model's columns, like its p(z), are for a quasar.
@@ -267,7 +267,7 @@ def absorption(
             behind = position.behind[weights.used & np.isfinite(position.behind)]
         n_known = np.sum(weights.used & chunk.is_known)
         sums = [weights.weight.sum(), weights.unknown.sum(), n_known, len(behind), behind.sum()]
-        return append_columns(chunk.table, make_table(columns)), weights.census, measured, sums
+        return append_columns(chunk.table, make_table(columns)), weights.census, measured, np.array(sums)
 
     census, totals = Census(), np.zeros(5)
     with run.writing(output, overwrite=overwrite) as sink:

@@ -157,9 +157,8 @@ class _ClassTally:
 
         choices = known.allowed.sum(axis=1)[index]
         if not (scored := choices > 0).all():
-            probabilities, index, best, choices = (
-                each[scored] for each in (probabilities, index, best, choices)
-            )
+            probabilities, index = probabilities[scored], index[scored]
+            best, choices = best[scored], choices[scored]
         allowed = known.allowed[index]
         self._accuracy.add(np.pad(known.allowed, ((0, 0), (0, 1)))[index, best])
         right = np.einsum("nc,nc->n", probabilities, allowed)
@@ -205,7 +204,7 @@ class Pit:
     @property
     def ks_p_value(self) -> float:
         """Computed on request, since it needs `scipy.stats`, whose import doubles a small run's time."""
-        return ks_p_value(self.ks_distance, self.counts.sum())
+        return ks_p_value(self.ks_distance, float(self.counts.sum()))
 
 
 def _score_redshifts(rows: PredictedRows, z: Floats) -> tuple[Bools, dict[str, np.ndarray]]:

@@ -112,7 +112,7 @@ def _find_peak(likelihood: Likelihood, root: Floats, start: Floats) -> _Peak:
     def height_at(point: Floats) -> float:
         return likelihood.value(root @ point) - float(point @ point) / 2
 
-    position = np.linalg.solve(root, start)
+    position: Floats = np.linalg.solve(root, start)
     height = height_at(position)
     for _ in range(50):
         slope, information = likelihood.slope_and_information(root @ position)
@@ -224,13 +224,14 @@ class PopulationDraws(NamedTuple):
     edges: Floats
     photometric: Floats
     known: Sorted
+    known_weight_squared: float
 
     def shares(self, edges: Floats) -> Floats:
         """(DRAWS, bins), for edges that are among the fit's own or beyond them."""
         counts = self.photometric @ in_bins((self.edges[1:] + self.edges[:-1]) / 2, edges)
         if total := self.known.total:
             # These rows too are only a sample of their population.
-            effective = total / np.square(self.known.weights).sum()
+            effective = total / self.known_weight_squared
             binned = self.known.histogram(np.array([-np.inf, *edges, np.inf]))
             resampled = np.random.default_rng(0).gamma(effective * binned, size=(DRAWS, len(binned))) + 1e-300
             counts += total * resampled[:, 1:-1] / resampled.sum(axis=1, keepdims=True)
@@ -242,7 +243,7 @@ class HierarchicalFit:
 
     def __init__(self, run: Run, edges: Floats) -> None:
         self._run, self._edges, self._sample = run, edges, Reservoir(_FITTED_ROWS)
-        self._weight_squared = 0.0
+        self._weight_squared = self._known_weight_squared = 0.0
         self.prior = None if run.name.startswith(_EMPIRICAL) else _prior(run, edges)
         self.notes: list[str] = []
         self._column_map = None
@@ -279,6 +280,7 @@ class HierarchicalFit:
             ]
 
         self._weight_squared += float(np.square(weight[offered]).sum())
+        self._known_weight_squared += float(np.square(weight[rows.is_known]).sum())
         self._sample.offer(len(offered), columns_of, weight[offered])
 
     def draws(self, stack: Floats, known: Sorted, error: ModelError) -> PopulationDraws | None:
@@ -286,17 +288,21 @@ class HierarchicalFit:
         if self._column_map is None or self.prior is None or self._run.model is None:
             return None
         if not self._weight_squared:
-            return PopulationDraws(self._edges, np.zeros((DRAWS, len(stack))), known)
-        probabilities, weights, *parts = self._sample.columns()
-        weights, total = np.maximum(weights, 1 / self._sample.cutoff), stack.sum()
-        brightness = Photometry(tuple(self._bands), *(np.ascontiguousarray(part.T) for part in parts))
+            return PopulationDraws(
+                self._edges, np.zeros((DRAWS, len(stack))), known, self._known_weight_squared
+            )
+        probabilities, weights, flux, flux_error, is_limit, flags = self._sample.columns()
+        weights, total = np.maximum(weights, 1 / self._sample.cutoff), float(stack.sum())
+        brightness = Photometry(
+            tuple(self._bands), flux.T.copy(), flux_error.T.copy(), is_limit.T.copy(), flags
+        )
         baseline = _from_brightness(self._run.model, brightness, self._edges, self.prior)
         count = total**2 / self._weight_squared
         with threadpool_limits(1, "blas"):
             shares = infer_fractions(
                 probabilities, baseline, weights, self._edges, stack / total, self.prior, count, error
             )
-        return PopulationDraws(self._edges, total * shares, known)
+        return PopulationDraws(self._edges, total * shares, known, self._known_weight_squared)
 
 
 def _prior(run: Run, edges: Floats) -> Floats | None:

@@ -213,6 +213,7 @@ class RedshiftCounter:
         self._hierarchical = HierarchicalFit(run, self._fine)
         # That of the bins, then that of the ranges for each cut and class.
         self._stacks: list[Stack] = []
+        self._known_outside = 0
         self._left_out = np.zeros(len(self._cuts))
         self._by_class = np.zeros((2, len(run.classes)))
 
@@ -251,6 +252,7 @@ class RedshiftCounter:
         counted, known = weight > 0, measured.weights.used & rows.is_known
         self._medians.add(measured.z_best[counted], weight[counted])
         self._known.add(rows.known_z[known], weight[known])
+        self._known_outside += int(np.sum(~in_bins(rows.known_z[known], self._edges).any(axis=1)))
         self._hierarchical.add(rows, measured.probabilities, weight)
 
     @property
@@ -268,11 +270,13 @@ class RedshiftCounter:
         from_model = stack.model_covariance(self._fine, self._to_bins, error)
         covariance = from_model + stack.counting_covariance()
         notes = [*self._weighting.notes, *error_notes, *self._hierarchical.notes]
-        if outside := np.sum((known.values < self._edges[0]) | (known.values >= self._edges[-1])):
-            notes.append(f"{outside:,} known redshifts lie outside the bins, and count only in the ranges.")
+        if self._known_outside:
+            notes.append(
+                f"{self._known_outside:,} known redshifts lie outside the bins, and count only in the ranges."
+            )
 
         prior = self._hierarchical.prior
-        curves = {"stacked": stack.fine + known.histogram(self._fine)}
+        curves: dict[str, Floats] = {"stacked": stack.fine + known.histogram(self._fine)}
         by_bin = by_range = None
         if (draws := self._hierarchical.draws(stack.fine, known, error)) is not None:
             curves["hierarchical"] = draws.shares(self._fine).mean(axis=0)

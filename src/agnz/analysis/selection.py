@@ -278,7 +278,7 @@ class _Shortlist:
         probability = floats(rows["p_selected"])
         flags = np.nan_to_num(floats(rows["quality_flags"])).astype(np.int64)
         self.selected += len(rows)
-        self.doubtful += np.count_nonzero(flags & sum(_DOUBTS.values()))
+        self.doubtful += int(np.count_nonzero(flags & sum(_DOUBTS.values())))
         self.expected += float(probability.sum())
         self.lowest = np.fmin.reduce(probability, initial=self.lowest)
         self._sink.write(rows)
@@ -408,7 +408,7 @@ def select(
         include=include,
     )
     knows_no_other = criteria.classes == run.classes
-    if knows_no_other and not criteria.z_range and (length is not None or min_probability is not None):
+    if knows_no_other and not criteria.z_range and length is not None:
         raise AgnzError(
             f"{run.name} gives every row {criteria} = 1, so it cannot rank them; add {option('z_range')}, or "
             "use a model that has other classes too"

@@ -426,8 +426,10 @@ def select_command(
 
     source.check_outputs(output, figure, overwrite=overwrite)
     check_figure(figure, overwrite=overwrite)
+    arguments = source.arguments(reading)
+    arguments["watch"] = watch_with_truth
     result = select(
-        **source.arguments(reading) | {"watch": watch_with_truth},
+        **arguments,
         of_class=of_class,
         z_range=options.parse_numbers(z_range, "--z-range"),
         min_probability=min_probability,
