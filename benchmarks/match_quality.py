@@ -2,23 +2,22 @@
 
 import numpy as np
 
-from agnz.crossmatch import match
+from agnz.crossmatch import match, simulate
 from benchmarks.harness import SHARED, is_quick, print_table
-from tests.crossmatch import fields
 
 # Per axis, in arcsec: SUMSS's errors for its bright sources, and for those near its limit.
 ERRORS = {"as observed": None, "+1.5, 1.7": (1.5, 1.7), "+4, 4.5": (4.0, 4.5)}
 PAPER_RADIUS = 2.5
 
 
-def measure(field: fields.Field) -> list[float]:
+def measure(field: simulate.SimulatedField) -> list[float]:
     result = match(field.radio, field.reference)
-    reliability, completeness = fields.true_quality(field, fields.chosen_ids(result))
+    reliability, completeness = field.true_quality(simulate.chosen_ids(result))
     figures = [result.quality["all"].reliability, reliability, completeness]
-    figures.append(fields.best_fixed_radius(field, reliability))
-    curve, (nearest, distance) = result.curves["all"], fields.nearest_by_tree(field)
+    figures.append(field.best_fixed_radius(reliability))
+    curve, (nearest, distance) = result.curves["all"], field.nearest()
     for radius in PAPER_RADIUS, curve.suggested_radius:
-        truth = fields.true_quality(field, np.where(distance <= radius, nearest, fields.NO_HOST))
+        truth = field.true_quality(np.where(distance <= radius, nearest, simulate.NO_HOST))
         figures += [curve.reliability[curve.radius.searchsorted(radius)], *truth]
     return [*(100 * np.array(figures)), curve.suggested_radius]
 
@@ -33,7 +32,10 @@ def main() -> None:
         for hosted in 1.0, 0.6:
             for label, error in ERRORS.items():
                 made = (
-                    fields.survey_field(SHARED, survey, s, extra_error=error, hosted=hosted) for s in seeds
+                    simulate.survey_field(
+                        SHARED / "data" / "radio" / f"{survey}.parquet", s, extra_error=error, hosted=hosted
+                    )
+                    for s in seeds
                 )
                 runs = np.array([measure(field) for field in made])
                 worst = np.maximum(worst, np.abs(runs[:, [0, 4, 7]] - runs[:, [1, 5, 8]]).max(axis=0))

@@ -9,10 +9,9 @@ import numpy as np
 
 from agnz.catalogue import open_catalogue, write_table
 from agnz.core.columns import floats
-from agnz.crossmatch import match
-from agnz.crossmatch.wise import ALLWISE_DENSITY
+from agnz.crossmatch import match, simulate
+from agnz.crossmatch.simulate import ALLWISE_DENSITY
 from benchmarks.harness import AGNZ, measure, parser, print_table, run_command
-from tests.crossmatch import fields
 
 RADIUS = 2.5
 
@@ -31,17 +30,17 @@ joined.write(sys.argv[3])
 """
 
 
-def simulate(n_radio: int, n_wise: int) -> tuple[dict, dict]:
+def crowded_field(n_radio: int, n_wise: int) -> tuple[dict, dict]:
     """One field at the density of AllWISE, in no order; 70% of the radio sources have a host."""
     rng = np.random.default_rng(0)
     half = np.sqrt(n_wise / ALLWISE_DENSITY) / 3600 / 2
     ra, dec = rng.uniform(-half, half, (2, n_wise + n_radio))
     hosts = rng.choice(n_wise, n_radio, replace=False)
     hosted = rng.random(n_radio) < 0.7
-    w1 = fields.field_magnitudes(n_wise, rng)
+    w1 = simulate.field_magnitudes(n_wise, rng)
     w1[hosts[hosted]] = rng.normal(15, 1.1, hosted.sum())
     origin = np.where(hosted, hosts, n_wise + np.arange(n_radio))
-    radio = dict(zip(("ra", "dec"), fields.scatter(ra[origin], dec[origin], 1.0, 1.0, rng), strict=True))
+    radio = dict(zip(("ra", "dec"), simulate.scatter(ra[origin], dec[origin], 1.0, 1.0, rng), strict=True))
     radio |= {name: np.full(n_radio, 1.0, np.float32) for name in ("ra_err_arcsec", "dec_err_arcsec")}
     radio["size_arcsec"] = np.zeros(n_radio, np.float32)
     wise = {"source_id": np.arange(n_wise), "ra": ra[:n_wise] % 360, "dec": dec[:n_wise]}
@@ -58,7 +57,7 @@ def main() -> None:
     options.add_argument("--no-peers", action="store_true", help="time agnz alone")
     arguments = options.parse_args()
     n_radio = arguments.rows or (5000 if arguments.quick else 1_000_000)
-    radio, wise = simulate(n_radio, 10 * n_radio)
+    radio, wise = crowded_field(n_radio, 10 * n_radio)
     positions = {name: radio[name] for name in ("ra", "dec")}
     calls = {
         "agnz.match, nearest": measure(lambda: match(radio, wise, radius=RADIUS), repeats=1).wall,

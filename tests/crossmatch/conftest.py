@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from agnz.crossmatch import archives, tap
+from agnz.crossmatch import archives
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def offline(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AGNZ_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(tap, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(archives, "BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture

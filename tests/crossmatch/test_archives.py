@@ -7,16 +7,15 @@ from astropy.table import Table
 
 from agnz import AgnzError
 from agnz.cli.app import main
-from agnz.crossmatch import MatchFlag, archives, match, tap
-from tests.crossmatch import fields
-from tests.crossmatch.stand_in import StandIn
+from agnz.crossmatch import MatchFlag, archives, match, simulate
+from tests.crossmatch.stand_in import REFUSAL, StandIn
 
 DACHS_PORT = 8642
 
 
 @pytest.fixture(scope="module")
 def field():
-    return fields.simulated_field(12, seed=4, hosted=0.5)
+    return simulate.simulated_field(12, seed=4, hosted=0.5)
 
 
 @pytest.fixture
@@ -64,8 +63,8 @@ def test_a_passing_fault_changes_nothing(field, service, fault):
 
 def test_waits_double_and_honour_retry_after(field, service, monkeypatch):
     waits = []
-    monkeypatch.setattr(tap, "FIRST_WAIT", 2.0)
-    monkeypatch.setattr(tap.time, "sleep", waits.append)
+    monkeypatch.setattr(archives, "BACKOFF_SECONDS", 2.0)
+    monkeypatch.setattr(archives.time, "sleep", waits.append)
     service.faults = [429, 502, 502, 502]
     match(field.radio, service.url, table="sim.wise")
     assert waits == [7, 4, 8, 16]
@@ -82,7 +81,7 @@ def test_a_cut_off_reply_is_split_and_a_rerun_uploads_nothing(field, service):
 
 
 def test_a_reply_as_long_as_maxrec_counts_as_cut_off(field, service, monkeypatch):
-    monkeypatch.setattr(tap, "MAX_ROWS", 70)
+    monkeypatch.setattr(archives, "MAX_ROWS", 70)
     match(field.radio, service.url, table="sim.wise")
     assert len(service.uploads) > 4
 
@@ -114,8 +113,65 @@ def test_a_refusal_is_reported_and_not_repeated(field, service):
     with pytest.raises(AgnzError, match="uploads are off"):
         match(field.radio, service.url, table="sim.wise")
     assert len(service.uploads) == 1
-    with pytest.raises(AgnzError, match="404; check the address"):
+    with pytest.raises(AgnzError, match=r"404.*check the address"):
         match(field.radio, service.url + "/elsewhere", table="sim.wise")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (400, b"uploads are off\n"),
+        (500, b"uploads are off"),
+        (200, b"uploads are off"),
+        (500, REFUSAL),
+        (503, REFUSAL),
+        (200, REFUSAL),
+        (502, b"<html><style>p {}</style><p>uploads\n are <b>off</b></p></html>"),
+    ],
+)
+def test_the_services_reason_is_shown(field, service, fault):
+    service.faults = [fault] * 2
+    with pytest.raises(AgnzError, match=r": uploads are off|\(uploads are off"):
+        match(field.radio, service.url, table="sim.wise", retries=1)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["stall", 504, 202, (500, b"Query timed out"), (400, REFUSAL.replace(b"uploads are off", b"Time out!"))],
+)
+def test_a_time_out_halves_the_chunks_from_then_on(field, service, fault):
+    service.patience, service.when_slow, service.takes_jobs = 40, fault, False
+    result = match(field.radio, service.url, table="sim.wise", chunk_rows=60, retries=0, timeout=1.5)
+    assert_same(result, match(field.radio, field.reference))
+    assert sum(len(upload) > 40 for upload in service.uploads) == 1
+
+
+def test_a_service_that_is_too_slow_for_one_position_is_given_up(field, service):
+    service.patience, service.when_slow, service.takes_jobs = 0, 504, False
+    with pytest.raises(AgnzError, match=r"HTTP 504.*timeout="):
+        match(field.radio, service.url, table="sim.wise", retries=1)
+    assert len(service.uploads) < 12
+    service.patience, service.uploads = np.inf, []
+    match(field.radio, service.url, table="sim.wise")
+    assert len(service.uploads) < 4
+
+
+@pytest.mark.parametrize("fault", [None, "aborted", "out of time", "stall"])
+def test_a_large_upload_is_a_job_which_is_deleted_and_may_be_halved(field, service, monkeypatch, fault):
+    monkeypatch.setattr(archives, "LARGEST_SYNCHRONOUS", 50)
+    service.patience, service.when_slow = 100 if fault else np.inf, fault
+    result = match(field.radio, service.url, table="sim.wise", timeout=1.5 if fault == "stall" else 60)
+    assert_same(result, match(field.radio, field.reference))
+    assert service.paths.count("/tap/async") >= (3 if fault else 1)
+    assert not service.jobs
+
+
+def test_a_jobs_error_is_shown(field, service, monkeypatch):
+    monkeypatch.setattr(archives, "LARGEST_SYNCHRONOUS", 50)
+    service.patience, service.when_slow = 0, "refusal"
+    with pytest.raises(AgnzError, match="the disk is full"):
+        match(field.radio, service.url, table="sim.wise")
+    assert not service.jobs
 
 
 def test_replies_with_no_rows_leave_sources_unmatched_and_not_faint(service):
@@ -164,6 +220,25 @@ def test_presets_ask_for_their_own_columns_and_know_their_depth(field, monkeypat
     assert set(result[names[3]][result["match_flags"] & MatchFlag.INFRARED_FAINT > 0]) == {limit}
 
 
+@pytest.mark.parametrize(
+    ("name", "survey", "columns"),
+    [
+        ("legacy", "legacy", "ls_id ra dec flux_w1 flux_ivar_w1"),
+        ("panstarrs", "ps1", "objID RAJ2000 DEJ2000 imag e_imag iKmag"),
+        ("gaia", "gaia", "source_id ra dec phot_g_mean_mag phot_g_mean_flux_over_error"),
+    ],
+)
+def test_optical_presets_give_what_a_file_gives(field, monkeypatch, name, survey, columns):
+    names, preset = columns.split(), archives.PRESETS[name]
+    table = dict(zip(names, field.reference.values(), strict=False))
+    with StandIn(table, name=preset.table, positions=names[1:3]) as server:
+        monkeypatch.setitem(archives.PRESETS, name, replace(preset, url=server.url))
+        remote = match(field.radio, name).arrow
+    wanted = [names[0], *names[3:], f"match_flags_{survey}"]
+    assert remote.select(wanted).to_pylist() == match(field.radio, table).arrow.select(wanted).to_pylist()
+    assert remote[names[0]].null_count < 9
+
+
 def test_a_file_named_like_an_archive_is_read_and_nothing_is_sent(field, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Table(field.reference).write("allwise", format="fits")
@@ -176,13 +251,13 @@ def test_against_a_real_tap_server(require):
     with socket.socket() as probe:
         require(probe.connect_ex(("127.0.0.1", DACHS_PORT)) == 0, "no DaCHS; run .ci/start-dachs as root")
     url = f"http://127.0.0.1:{DACHS_PORT}/tap"
-    everything = tap.TapClient(url, timeout=60, retries=0).query("SELECT * FROM sim.wise")
+    everything = archives.TapClient(url, timeout=60, retries=0).query("SELECT * FROM sim.wise")
     rng = np.random.default_rng(0)
     ra, dec = (everything[name].to_numpy() for name in ("ra", "dec"))
     hosts = np.concatenate(
         [np.argsort(-dec)[:5], np.argsort(np.abs(ra - 180))[-10:], rng.choice(len(ra), 15)]
     )
-    ra, dec = fields.scatter(ra[hosts], dec[hosts], 0.7, 0.7, rng)
+    ra, dec = simulate.scatter(ra[hosts], dec[hosts], 0.7, 0.7, rng)
     radio = {
         "ra": np.append(ra, rng.uniform(-0.2, 0.2, 15)),
         "dec": np.append(dec, rng.uniform(-0.2, 0.2, 15)),
@@ -194,7 +269,11 @@ def test_against_a_real_tap_server(require):
     assert_same(match(radio, url, table="sim.wise", chunk_rows=300, **options), local, "designation")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tap, "MAX_ROWS", 400)
+        patch.setattr(archives, "MAX_ROWS", 400)
+        patch.setattr(archives, "LARGEST_SYNCHRONOUS", 300)
         assert_same(match(radio, url, table="sim.wise", **options), local, "designation")
+    with pytest.raises(AgnzError, match="no_such_column"):
+        client = archives.TapClient(url, timeout=60, retries=0)
+        client.query("SELECT no_such_column FROM sim.wise", (np.zeros(600), np.zeros(600)))
     with pytest.raises(AgnzError, match=r"sim\.wise"):
         match(radio, url, table="sim.other")

@@ -6,15 +6,14 @@ from matplotlib.figure import Figure
 from agnz import Quality
 from agnz.catalogue import open_catalogue, write_table
 from agnz.cli.app import main
-from agnz.crossmatch import MatchFlag, match
+from agnz.crossmatch import MatchFlag, match, simulate
 from agnz.plots.matching import match_quality, match_separations
-from tests.crossmatch import fields
 
 
 @pytest.fixture
 def field(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    field = fields.simulated_field(200)
+    field = simulate.simulated_field(200)
     field.radio["size_arcsec"][:40] = 60
     write_table(field.radio, "radio.fits")
     write_table(field.reference, "wise.parquet")
@@ -30,7 +29,7 @@ def test_the_command_writes_what_python_returns(field, capsys, tmp_path):
     expected = match(field.radio, field.reference, radius=2.5, min_snr=2)
     table = Table.read("matched.fits")
     np.testing.assert_array_equal(table["match_flags"], expected.table["match_flags"])
-    np.testing.assert_array_equal(table["source_id"].filled(-1), fields.chosen_ids(expected))
+    np.testing.assert_array_equal(table["source_id"].filled(-1), simulate.chosen_ids(expected))
     assert open_catalogue("matched.fits").meta["match"]["radius"] == 2.5
     assert set(Table.read("curves.csv")["sources"]) == {"all", "compact", "extended"}
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -10,10 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agnz import AgnzError
-from agnz.crossmatch import cones, match
-from agnz.crossmatch.cones import ConeIndex, Cones
-from agnz.crossmatch.sky import displace
-from tests.crossmatch import fields
+from agnz.crossmatch import cones, match, simulate
+from agnz.crossmatch.cones import ConeIndex, Cones, displace
 
 
 def arcsec_between(ra, dec, other_ra, other_dec):
@@ -87,7 +85,7 @@ def test_nearest_matches_equal_astropys(awkward_sky, radius):
     )
     inside = separation.arcsec <= radius
     assert inside.sum() > 300
-    np.testing.assert_array_equal(fields.chosen_ids(result), np.where(inside, nearest, -1))
+    np.testing.assert_array_equal(simulate.chosen_ids(result), np.where(inside, nearest, -1))
     np.testing.assert_allclose(
         result.table["match_separation"], np.where(inside, separation.arcsec, np.nan), atol=1e-7
     )
@@ -100,5 +98,5 @@ def test_nearest_matches_equal_those_of_stilts(awkward_sky, tmp_path, require):
     task = "tskymatch2 in1=a.fits in2=b.fits ra1=ra dec1=dec ra2=ra dec2=dec error=5 join=all1 find=best1"
     subprocess.run(["stilts", *task.split(), "out=c.fits"], cwd=tmp_path, check=True, capture_output=True)
     theirs, ours = Table.read(tmp_path / "c.fits"), match(tmp_path / "a.fits", tmp_path / "b.fits", radius=5)
-    np.testing.assert_array_equal(fields.chosen_ids(ours), theirs["source_id"].filled(-1))
+    np.testing.assert_array_equal(simulate.chosen_ids(ours), theirs["source_id"].filled(-1))
     np.testing.assert_allclose(ours.table["match_separation"], theirs["Separation"].filled(np.nan), atol=1e-4)

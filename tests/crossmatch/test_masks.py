@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from astropy import units as u
@@ -52,6 +54,10 @@ def test_a_moc_and_its_outside(tmp_path, format):
     np.testing.assert_array_equal(
         flagged(read_mask(tmp_path / f"cone.{format}", outside=True))[clear], distance[clear] > 20
     )
+    (packed := tmp_path / f"cone.{format}.gz").write_bytes(
+        gzip.compress((tmp_path / f"cone.{format}").read_bytes())
+    )
+    np.testing.assert_array_equal(flagged(packed)[clear], distance[clear] < 20)
 
 
 @pytest.mark.parametrize("partial", [False, True])

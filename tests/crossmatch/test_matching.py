@@ -11,9 +11,8 @@ import agnz
 from agnz import AgnzError
 from agnz.catalogue import as_arrow, open_catalogue, write_table
 from agnz.crossmatch import MatchFlag as Flag
-from agnz.crossmatch import match, reference
+from agnz.crossmatch import match, reference, simulate
 from agnz.photometry import BANDS, WISE, ReadOptions, Request, resolve
-from tests.crossmatch import fields
 
 FAINT = Flag.UNMATCHED | Flag.INFRARED_FAINT
 
@@ -23,7 +22,7 @@ def scene(*near, west_edge=-200):
     east, north = (axis.ravel() for axis in np.meshgrid(*[np.arange(-195.0, 200, 30)] * 2))
     east, north = east[east > west_edge], north[east > west_edge]
     points = np.array([*near, *zip(east, north, 16.5 + np.arange(len(east)) % 3 * 0.4, strict=True)], float)
-    return fields.wise_table(10 + points[:, 0] / 3600, points[:, 1] / 3600, points[:, 2])
+    return simulate.wise_table(10 + points[:, 0] / 3600, points[:, 1] / 3600, points[:, 2])
 
 
 def sources(*offsets, size=0.0, error=0.5):
@@ -156,7 +155,7 @@ def test_the_counterparts_photometry_outranks_the_inputs_own():
 
 @pytest.fixture(scope="module")
 def field():
-    return fields.simulated_field(300)
+    return simulate.simulated_field(300)
 
 
 def test_bad_rows_stay_in_place(field):
@@ -183,6 +182,16 @@ def test_rows_listed_twice_in_the_reference_count_once(field):
     assert found.select(["source_id", "match_probability"]) == expected.select(
         ["source_id", "match_probability"]
     )
+
+
+def test_an_object_measured_twice_where_fields_overlap_is_one_candidate():
+    row = match(sources(), scene((0.5, 0, 15), (0.6, 0.05, 15.1))).table[0]
+    assert (row["match_flags"], row["match_probability"] > 0.99) == (0, True)
+
+
+def test_cds_xmatchs_copy_of_the_uploaded_positions_is_passed_over():
+    sky = {"angDist": [1.8], "ra": [10.0], "dec": [0.0], "RAJ2000": [10.0005], "DEJ2000": [0.0]}
+    assert match(sources(), sky, radius=3).table["match_separation"][0] == pytest.approx(1.8)
 
 
 def test_a_repeated_filler_position_costs_no_square():
@@ -236,20 +245,19 @@ def test_the_reference_is_streamed(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
-        ({"radius": 0}, "--radius"),
+        ({"radius": 0}, "radius="),
         ({"radius": 1 * u.m}, "arcsec"),
-        ({"radius": np.nan}, "--radius"),
-        ({"radius": 1e5}, "--radius"),
+        ({"radius": np.nan}, "radius="),
+        ({"radius": 1e5}, "radius="),
         ({"method": "best"}, "likelihood or nearest"),
-        ({"min_probability": 80}, "--min-probability"),
+        ({"min_probability": 80}, "min_probability="),
         ({"frequency": 8.875e8}, "MHz"),
-        ({"ra": "ra"}, "both --ra and --dec"),
-        ({"min_snr": 2, "snr_bands": ["w4"]}, "--snr-bands"),
-        ({"depth": {"w5": 3}}, "--depth"),
-        ({"keep": ["nothing"]}, "--keep"),
+        ({"ra": "ra"}, "both ra= and dec="),
+        ({"min_snr": 2, "snr_bands": ["w4"]}, "snr_bands="),
+        ({"depth": {"w5": 3}}, "depth="),
+        ({"keep": ["nothing"]}, "keep="),
         ({"table": "x"}, "TAP address"),
-        ({"size": -1}, "--size"),
-        ({"raduis": 1}, "no option raduis"),
+        ({"size": -1}, "size="),
     ],
 )
 def test_bad_calls_name_the_remedy(options, remedy):

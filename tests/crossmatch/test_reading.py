@@ -7,17 +7,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agnz import AgnzError
-from agnz.crossmatch import MatchFlag, MatchOptions, match
-from agnz.crossmatch.radio import read_radio
-from tests.crossmatch import fields
+from agnz.catalogue import as_arrow
+from agnz.crossmatch import MatchFlag, match, simulate
+from agnz.crossmatch.radio import RadioReader
+
+NOTHING = {"ra": [0.0], "dec": [-89.0]}
 
 
-def read(catalogue, **options):
-    return read_radio(catalogue, MatchOptions(**options))[1]
+def read(catalogue, ra=None, dec=None, **options):
+    return RadioReader(as_arrow(catalogue), ra, dec).sources(**options)
 
 
-def fluxes(radio):
-    return [column[0].as_py() for column in radio.flux_columns.columns]
+def fluxes(catalogue, **options):
+    """The first row's mJy at 1.4 GHz, its mJy as catalogued, and their MHz."""
+    table = match(catalogue, NOTHING, **options).arrow
+    return [
+        table[name][0].as_py() for name in ("radio_flux_mjy", "observed_flux_mjy", "observed_frequency_mhz")
+    ]
 
 
 @given(st.floats(0, 359.99), st.floats(-90, 90), st.sampled_from([":", " ", "fromunit"]))
@@ -63,7 +69,7 @@ def test_units_and_names_of_positions(table):
 @pytest.mark.parametrize(
     ("table", "remedy"),
     [
-        ({"x": [1.0], "y": [1.0]}, "--ra and --dec"),
+        ({"x": [1.0], "y": [1.0]}, "ra= and dec="),
         ({"ra": [1.0], "dec": [200.0]}, "hold no position"),
         ({"ra": ["187:30:00", "30:00:00", "10:00:00"], "dec": ["1:00:00"] * 3}, "24 hours"),
         ({"ra": [[1.0, 2.0]], "dec": [1.0]}, "several values"),
@@ -78,28 +84,120 @@ def test_a_unit_is_never_guessed():
     table = {"ra": [0.0], "dec": [60.0], "e_RAJ2000": [0.2], "e_DEJ2000": [1.0], "flux": [2.0], "S": [1.0]}
     radio = read(table)
     assert np.isnan(radio.ra_error[0])
-    assert not radio.flux_columns.num_columns
-    assert all(option in " ".join(radio.notes) for option in ("--error-unit", "--flux-unit", "--size"))
-    with pytest.raises(AgnzError, match="--flux-unit"):
-        read(table, flux="S")
+    result = match(table, NOTHING)
+    assert "radio_flux_mjy" not in result.table.colnames
+    assert all(option in " ".join(result.notes) for option in ("error_unit=", "flux_unit=", "size="))
+    with pytest.raises(AgnzError, match="flux_unit="):
+        fluxes(table, flux="S")
 
-    radio = read(table, error_unit="s", flux_unit="Jy", frequency=140, spectral_index=-1)
+    radio = read(table, error_unit="s")
     np.testing.assert_allclose([radio.ra_error[0], radio.dec_error[0]], [1.5, 1.0])
-    np.testing.assert_allclose(fluxes(radio)[:3], [200, 2000, 140])
+    np.testing.assert_allclose(
+        fluxes(table, flux_unit="Jy", frequency=140, spectral_index=-1), [200, 2000, 140]
+    )
 
 
 def test_a_stated_unit_outranks_the_usual_one():
     table = Table({"RA": [1.0], "DEC": [1.0], "Isl_id": [0], "E_RA": [2.0] * u.arcsec, "E_DEC": [1e-3]})
     table["Total_flux"], table.meta["FREQ0"] = [5.0] * u.mJy, 1.44e8
     radio = read(table)
-    np.testing.assert_allclose([radio.ra_error[0], radio.dec_error[0], *fluxes(radio)[1:3]], [2, 3.6, 5, 144])
+    np.testing.assert_allclose([radio.ra_error[0], radio.dec_error[0], *fluxes(table)[1:]], [2, 3.6, 5, 144])
 
 
 def test_pybdsfs_frequency_comes_from_the_header(shared, tmp_path):
     table = Table.read(shared / "files" / "pybdsf_sources.FITS", format="fits")
     table.meta = {"FREQ0": 1.4e9}
     table.write(tmp_path / "sources.fits")
-    assert fluxes(read(tmp_path / "sources.fits"))[0] == pytest.approx(37.497, abs=1e-3)
+    assert fluxes(tmp_path / "sources.fits")[0] == pytest.approx(37.497, abs=1e-3)
+
+
+# One source of 5.2 mJy and 1.1 arcsec, with errors of 0.36 arcsec, as each survey writes it.
+SURVEY_ROWS = [
+    ("VLASS", 3000, "Component_name,Isl_id,RA,DEC,E_RA,E_DEC,Total_flux,DC_Maj", "a,0,9,1,1e-4,1e-4,5.2,1.1"),
+    ("VLASS", 3000, "CompName,RAJ2000,DEJ2000,e_RAJ2000,e_DEJ2000,Ftot,DCMaj", "a,9,1,1e-4,1e-4,5.2,1.1"),
+    ("LoTSS", 144, "Source_Name,RA,DEC,E_RA,E_DEC,Total_flux,DC_Maj", "ILTJ0036+01,9,1,.36,.36,5.2,1.1"),
+    ("LoTSS", 144, "Mosaic_ID,Isl_id,RA,DEC,E_RA,E_DEC,Total_flux,DC_Maj", "P1,0,9,1,.36,.36,5.2,1.1"),
+    ("LoTSS", 144, "RAdeg,DEdeg,e_RAdeg,e_DEdeg,SpeakTot,DCMaj", "9,1,.36,.36,5.2,1.1"),
+    ("LoLSS", 54, "Source_Name,Mosaic_ID,RA,DEC,E_RA,E_DEC,Total_flux,DC_Maj", "LOL1J,P,9,1,.36,.36,5.2,1.1"),
+    ("RACS-low", 887.5, "ra,dec,e_ra,e_dec,total_flux_source,dc_maj", "9,1,.36,.36,5.2,1.1"),
+    (
+        "RACS-low", 887.5, "RA,Dec,E_RA,E_Dec,Total_flux_Source,Total_flux_Gaussian,DC_Maj",
+        "9,1,.36,.36,80,5.2,1.1",
+    ),
+    (
+        "Selavy", 943.5, "col_ra_deg_cont,col_dec_deg_cont,col_ra_err,col_dec_err,col_freq,col_flux_int,"
+        "col_maj_axis_deconv", "9,1,.36,.36,943.5,5.2,1.1",
+    ),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("survey", "mhz", "names", "cells"), SURVEY_ROWS)
+def test_surveys_are_read_in_their_own_units(tmp_path, survey, mhz, names, cells):
+    (path := tmp_path / "radio.csv").write_text(f"{names}\n{cells}\n")
+    radio = read(path)
+    assert match(path, NOTHING).reading["layout"] == survey
+    np.testing.assert_allclose(
+        [radio.ra, radio.ra_error, radio.dec_error, radio.size], [[9], [0.36], [0.36], [1.1]]
+    )
+    np.testing.assert_allclose(fluxes(path), [5.2 * (mhz / 1400) ** 0.7, 5.2, mhz])
+
+
+@pytest.mark.parametrize(("name", "mhz"), [("RACS-MID1 J003600", 1367.5), ("RACS-HIGH1 J003600", 1655.5)])
+def test_racss_bands_are_told_apart_by_their_sources_names(name, mhz):
+    assert fluxes({"name": [name], "ra": [9.0], "dec": [1.0], "total_flux": [5.2]})[1:] == [5.2, mhz]
+
+
+@pytest.mark.parametrize(
+    ("changed", "keyword", "unit"),
+    [
+        ({"DC_Maj": 1.1}, "size_unit", "arcsec"),
+        ({"E_RA": 0.4, "E_DEC": 0.4}, "error_unit", "arcsec"),
+        ({"Total_flux": 5.2}, "flux_unit", "mJy"),
+        ({"Component_name": "a", "DC_Maj": 1.1}, "flux_unit", "Jy"),
+        ({"Component_name": "a", "Total_flux": 5.2}, "size_unit", "deg"),
+    ],
+)
+def test_an_assumed_unit_that_gives_impossible_values_stops_the_run(changed, keyword, unit):
+    usual = {"Isl_id": 0, "E_RA": 1e-4, "E_DEC": 1e-4, "Total_flux": 0.0052, "DC_Maj": 3e-4}
+    table = {"RA": np.linspace(0, 1, 12), "DEC": np.linspace(0, 1, 12)}
+    assert len(match(table | {name: [cell] * 12 for name, cell in usual.items()}, NOTHING)) == 12
+    table |= {name: [cell] * 12 for name, cell in (usual | changed).items()}
+    with pytest.raises(AgnzError, match=f"impossible.*with {keyword}="):
+        match(table, NOTHING)
+    assert len(match(table, NOTHING, **{keyword: unit})) == 12
+
+
+@pytest.mark.parametrize("separator", [" ", ", "])
+def test_pybdsfs_text_states_its_frequency(tmp_path, separator):
+    def write(name, hertz):
+        rows = "# Source_id|Isl_id|RA|E_RA|DEC|E_DEC|Total_flux|DC_Maj\n0|0|9.0|1e-4|1.0|1e-4|0.02|0.0\n"
+        (tmp_path / name).write_text(
+            "# Source list for field.fits\n# Generated by PyBDSM version 1.12.0\n"
+            f'# Reference frequency of the detection ("ch0") image: {hertz:.5e} Hz\n# Equinox : 2000.0 \n\n'
+            + rows.replace("|", separator)
+        )
+        return tmp_path / name
+
+    assert fluxes(write("a.srl", 6.1e8))[1:] == pytest.approx([20, 610])
+    assert np.isnan(fluxes([write("a.srl", 6.1e8), write("b.srl", 1.44e8)])[0])
+
+
+def test_hours_minutes_and_seconds_in_columns_of_their_own(tmp_path):
+    (path := tmp_path / "cds.csv").write_text(
+        "RAh,RAm,RAs,DE-,DEd,DEm,DEs\n12,30,36.0,-,00,30,36\n01,00,00.0,+,45,06,00\n"
+        ",,,+,1,0,0\n1,75,0,-,1,0,0\n"
+    )
+    radio = read(path)
+    np.testing.assert_allclose([radio.ra, radio.dec], [[187.65, 15, NAN, NAN], [-0.51, 45.1, NAN, NAN]])
+
+    signed = {"RAh": [1, 1], "RAm": [0, 0], "RAs": [0, 0], "DEm": [30, 30], "DEs": [0, 0]}
+    np.testing.assert_allclose(read(signed | {"DEd": ["-00", "-02"]}).dec, [-0.5, -2.5])
+    np.testing.assert_allclose(read(signed | {"DEd": [0, -2]}).dec, [NAN, -2.5])
+
+    table = Table(signed | {"DEd": [1, 2]})
+    table["RAh"].description = "Hour of right ascension (B1950)"
+    with pytest.raises(AgnzError, match="no J2000 positions"):
+        read(table)
 
 
 NAN = np.nan
@@ -121,16 +219,16 @@ FIRST_ROWS = {
 @pytest.mark.parametrize("name", FIRST_ROWS)
 def test_real_files_are_understood_and_match_as_they_are(shared, name):
     radio = read(shared / "files" / name)
-    at_1400, flux, mhz = fluxes(radio)[:3]
+    at_1400, flux, mhz = fluxes(shared / "files" / name)
     found = [radio.ra[0], radio.dec[0], radio.ra_error[0], radio.dec_error[0], radio.size[0], flux, mhz]
     np.testing.assert_allclose(found, FIRST_ROWS[name], rtol=1e-5)
     np.testing.assert_allclose(at_1400, flux * (mhz / 1400) ** 0.7)
-    assert any("--frequency" in note for note in radio.notes) == np.isnan(mhz)
 
-    hosts = fields.wise_table(radio.ra, radio.dec, np.full(len(radio.ra), 14.0))
+    hosts = simulate.wise_table(radio.ra, radio.dec, np.full(len(radio.ra), 14.0))
     result = match(shared / "files" / name, hosts, radius=1)
     assert len(result) == len(radio.ra)
-    assert np.mean(fields.chosen_ids(result) == np.arange(len(result))) > 0.99
+    assert any("frequency=" in note for note in result.notes) == np.isnan(mhz)
+    assert np.mean(simulate.chosen_ids(result) == np.arange(len(result))) > 0.99
 
 
 @pytest.mark.parametrize("name", ["sumss_bright.csv", "nvss_bright.csv"])
@@ -140,10 +238,9 @@ def test_viziers_sexagesimal_columns_equal_its_degrees(shared, name):
 
 
 def test_source_finders_islands_and_g4jys_doubles_are_multi_component(shared):
-    nothing = {"ra": [0.0], "dec": [0.0]}
-    table = match(shared / "files" / "aegean_components.fits", nothing).table
+    table = match(shared / "files" / "aegean_components.fits", NOTHING).table
     crowded = np.bincount(table["island"])[table["island"]] > 1
     assert crowded.any()
     assert np.all(table["match_flags"][crowded] & MatchFlag.MULTI_COMPONENT)
-    table = match(shared / "files" / "g4jy.csv", nothing).table
+    table = match(shared / "files" / "g4jy.csv", NOTHING).table
     assert np.all(table["match_flags"][table["morphology"] != "single"] & MatchFlag.MULTI_COMPONENT)

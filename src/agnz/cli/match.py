@@ -9,14 +9,43 @@ import typer
 
 from agnz.cli import options
 from agnz.cli.console import progress, say, show_table, warn
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 
 if TYPE_CHECKING:
     from agnz.crossmatch import Mask, MatchResult
 
 
+RaColumn = Annotated[
+    str | None, typer.Option("--ra", metavar="COLUMN", help="Right ascension, if it is not recognised.")
+]
+DecColumn = Annotated[str | None, typer.Option("--dec", metavar="COLUMN", help="Declination, likewise.")]
+MaskInside = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--mask",
+        metavar="[NAME=]FILE",
+        help="Flag rows inside a MOC, a HEALPix map's non-zero pixels, or a table of circles. Repeatable.",
+    ),
+]
+MaskOutside = Annotated[
+    list[str] | None,
+    typer.Option("--mask-outside", metavar="[NAME=]FILE", help="Flag rows outside a footprint. Repeatable."),
+]
+MaskRadius = Annotated[
+    float | None, typer.Option("--mask-radius", metavar="ARCSEC", help="For circles with no radius column.")
+]
+MaskFrame = Annotated[
+    str | None,
+    typer.Option("--mask-frame", metavar="icrs|galactic", help="For HEALPix maps with no COORDSYS."),
+]
+
+
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _number_or_columns(text: str | None) -> float | str | list[str] | None:
@@ -72,11 +101,11 @@ def match_command(
         list[str], typer.Argument(metavar="INPUT...", help="Radio sources, or any positions.")
     ],
     against: Annotated[
-        str,
+        list[str],
         _option(
             "REFERENCE",
-            "A file or directory; or allwise, catwise, allwise-cds, catwise-cds or a TAP address, "
-            "to which the positions are then uploaded.",
+            "A file or directory; or allwise, catwise, allwise-cds, catwise-cds, legacy, panstarrs, gaia or "
+            "a TAP address, to which the positions are then sent. Repeat it to add further surveys.",
         ),
     ],
     output: options.Output = None,
@@ -110,7 +139,9 @@ def match_command(
     ] = None,
     reference_ra: Annotated[str | None, _option("COLUMN", "The reference's right ascension.")] = None,
     reference_dec: Annotated[str | None, _option("COLUMN", "The reference's declination.")] = None,
-    magnitude: Annotated[str | None, _option("COLUMN", "The magnitude that weighs candidates; W1.")] = None,
+    magnitude: Annotated[
+        str | None, _option("COLUMN", "The magnitude that weighs candidates; W1, or a red band.")
+    ] = None,
     keep: Annotated[str | None, _option("COLUMN,...", "The reference's columns to keep; all.")] = None,
     depth: Annotated[str | None, _option("BAND=MAG,...", "Limits for infrared-faint sources.")] = None,
     mask: MaskInside = None,
@@ -125,27 +156,35 @@ def match_command(
     overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
-    """Find the WISE counterparts of radio sources, with a probability for each."""
+    """Find the infrared and optical counterparts of radio sources, with a probability for each."""
     if output is None:
         raise AgnzError("name the output with -o, such as -o matched.fits")
     from agnz.catalogue import output_format, write_table
     from agnz.core.files import check_writable
     from agnz.crossmatch import match
-    from agnz.pipeline.files import check_distinct
+    from agnz.pipeline import check_distinct
 
     options.start_computing(threads)
-    check_distinct([*catalogue, against, *mask_paths(mask, mask_outside)], [output, figure, curves])
-    given: dict[str, Any] = {
-        "method": method, "radius": radius, "min_probability": min_probability, "min_snr": min_snr,
-        "snr_bands": options.parse_names(snr_bands), "hdu": hdu,
-        "ra": ra, "dec": dec, "position_error": _number_or_columns(position_error), "error_unit": error_unit,
-        "size": _number_or_columns(size), "size_unit": size_unit, "flux": flux, "flux_unit": flux_unit,
-        "frequency": frequency, "spectral_index": spectral_index, "reference_ra": reference_ra,
-        "reference_dec": reference_dec, "magnitude": magnitude, "keep": options.parse_names(keep),
-        "depth": _parse_depth(depth), "table": table, "cache": cache, "chunk_rows": chunk_rows,
-        "timeout": timeout, "retries": retries,
-    }  # fmt: skip
-    masks = load_masks(mask, mask_outside, mask_radius, mask_frame)
+    check_distinct([*catalogue, *against, *_mask_paths(mask, mask_outside)], [output, figure, curves])
+    for_each_reference = _given(
+        method=method, radius=radius, min_probability=min_probability, spectral_index=spectral_index,
+        cache=cache, chunk_rows=chunk_rows, timeout=timeout, retries=retries, progress=progress,
+    )  # fmt: skip
+    for_the_input = _given(
+        hdu=hdu, ra=ra, dec=dec, position_error=_number_or_columns(position_error), error_unit=error_unit,
+        size=_number_or_columns(size), size_unit=size_unit, flux=flux, flux_unit=flux_unit,
+        frequency=frequency,
+    )  # fmt: skip
+    for_one_reference = _given(
+        min_snr=min_snr, snr_bands=options.parse_names(snr_bands), reference_ra=reference_ra,
+        reference_dec=reference_dec, magnitude=magnitude, keep=options.parse_names(keep),
+        depth=_parse_depth(depth), table=table,
+    )  # fmt: skip
+    if len(against) > 1 and (singular := [*for_one_reference, *_given(figure=figure, curves=curves)]):
+        raise AgnzError(
+            f"{option(singular[0])} is for one reference; match one at a time, giving each output to the next"
+        )
+    masks = _load_masks(mask, mask_outside, mask_radius, mask_frame)
     if figure:
         from agnz.plots import matching, style
 
@@ -155,8 +194,17 @@ def match_command(
         if path != "-":
             check_writable(path, overwrite=overwrite)
 
-    given = {name: value for name, value in given.items() if value is not None}
-    result = match(catalogue, against, masks=masks, progress=progress, **given)
+    result = match(
+        catalogue, against[0], masks=masks, **for_the_input, **for_one_reference, **for_each_reference
+    )
+    for reference in against[1:]:
+        _report(result)
+        result = match(result, reference, **for_each_reference)
+        if not result.settings["chained"]:
+            raise AgnzError(
+                f"{reference} is of the same survey as an earlier --against; "
+                "give one survey's files as a directory, or as a wildcard in quotes"
+            )
     result.write(output, overwrite=overwrite)
     if curves:
         write_table(result.curve_table(), curves, overwrite=overwrite, meta=result.meta)
@@ -186,17 +234,17 @@ def mask_command(
 
     from agnz.catalogue import append_columns, open_catalogue, open_writer
     from agnz.core.threads import ordered_map
-    from agnz.crossmatch.coordinates import find_positions
     from agnz.crossmatch.masks import mask_columns
-    from agnz.crossmatch.reference import CHUNK_ROWS, SAMPLE_ROWS
-    from agnz.pipeline.files import check_distinct
+    from agnz.crossmatch.reference import CHUNK_ROWS
+    from agnz.photometry.positions import require_positions
+    from agnz.pipeline import check_distinct
 
     options.start_computing(threads)
     source = open_catalogue(catalogue)
-    check_distinct([*source.paths, *mask_paths(mask, mask_outside)], [output])
-    positions = find_positions(source.schema, ra, dec)
-    positions.check(source.head(SAMPLE_ROWS))
-    masks = load_masks(mask, mask_outside, mask_radius, mask_frame)
+    check_distinct([*source.paths, *_mask_paths(mask, mask_outside)], [output])
+    positions = require_positions(source.schema, ra, dec)
+    positions.check(source.head(CHUNK_ROWS))
+    masks = _load_masks(mask, mask_outside, mask_radius, mask_frame)
 
     def flag(chunk: pa.Table) -> pa.Table:
         return append_columns(chunk, mask_columns(masks, *positions.read(chunk))[0])
@@ -214,32 +262,7 @@ def mask_command(
     show_table(
         ["column", "rows", "meaning"], [(n, f"{counts[n]:,}", m.description) for n, m in masks.items()]
     )
-    say(f"Wrote {n_rows:,} rows to {output}, judged by their {positions.ra} and {positions.dec}")
-
-
-RaColumn = Annotated[
-    str | None, typer.Option("--ra", metavar="COLUMN", help="Right ascension, if it is not recognised.")
-]
-DecColumn = Annotated[str | None, typer.Option("--dec", metavar="COLUMN", help="Declination, likewise.")]
-MaskInside = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--mask",
-        metavar="[NAME=]FILE",
-        help="Flag rows inside a MOC, a HEALPix map's non-zero pixels, or a table of circles. Repeatable.",
-    ),
-]
-MaskOutside = Annotated[
-    list[str] | None,
-    typer.Option("--mask-outside", metavar="[NAME=]FILE", help="Flag rows outside a footprint. Repeatable."),
-]
-MaskRadius = Annotated[
-    float | None, typer.Option("--mask-radius", metavar="ARCSEC", help="For circles with no radius column.")
-]
-MaskFrame = Annotated[
-    str | None,
-    typer.Option("--mask-frame", metavar="icrs|galactic", help="For HEALPix maps with no COORDSYS."),
-]
+    say(f"Wrote {n_rows:,} rows to {output}, judged by their {positions}")
 
 
 def _name_and_path(entry: str) -> tuple[str, str]:
@@ -249,11 +272,11 @@ def _name_and_path(entry: str) -> tuple[str, str]:
     return name.strip(), path
 
 
-def mask_paths(inside: list[str] | None, outside: list[str] | None) -> list[str]:
+def _mask_paths(inside: list[str] | None, outside: list[str] | None) -> list[str]:
     return [_name_and_path(entry)[1] for entry in [*(inside or []), *(outside or [])]]
 
 
-def load_masks(
+def _load_masks(
     inside: list[str] | None, outside: list[str] | None, radius: float | None, frame: str | None
 ) -> dict[str, Mask]:
     """The masks by the name of their column, which is the file's own unless one is given."""

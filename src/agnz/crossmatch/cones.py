@@ -12,14 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from agnz.core.arrays import Floats, Ints
-from agnz.core.errors import AgnzError
+from agnz.core.arrays import Bools, Floats, Ints
+from agnz.core.errors import AgnzError, option
 from agnz.core.jit import inline, kernel
-from agnz.crossmatch.hashing import AHEAD, bucket_of, prefetch
+from agnz.core.simd import prefetch
 
 ARCSEC = math.pi / 648_000
 MAX_PAIRS = 200_000_000
 _SMALLEST_CELL = 60 / 3600
+# The time goes on reads at scattered addresses, so each is started this many steps early.
+_AHEAD = 16
+# Rows closer than this many arcsec are one source, measured twice where two fields overlap.
+_SAME_OBJECT = 0.3
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,25 @@ class Pairs:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def least(self, score: Floats, n_cones: int) -> Ints:
+        """Each cone's pair of least score, the earlier row in a tie; -1 if it has none."""
+        pair_of = np.full(n_cones, -1, np.int64)
+        _fill_least(self.cone, score, np.full(n_cones, np.inf), pair_of)
+        return pair_of
+
+    def same_object_as(self, pair_of: Ints) -> Bools:
+        """(pairs,): whether each lies on top of the pair that `pair_of` gives for its cone."""
+        other = pair_of[self.cone]
+        east, north = self.east - self.east[other], self.north - self.north[other]
+        return (other >= 0) & (east**2 + north**2 < _SAME_OBJECT**2)
+
+    def without_repeats(self) -> Self:
+        """Rows at exactly the same place, as downloads of overlapping cones hold them, count once."""
+        bits, repeated = len(self).bit_length() + 1, np.zeros(len(self), bool)
+        seen = np.full(2**bits, -1, np.int32)
+        _mark_repeats(self.cone, self.separation.view(np.int64), self.east, self.north, bits, seen, repeated)
+        return self[~repeated] if repeated.any() else self
+
     @classmethod
     def concatenate(cls, blocks: Iterable[Self]) -> Self:
         """Join one or more blocks, releasing each column of theirs as it is copied."""
@@ -67,12 +90,18 @@ def _check_count(pairs: int) -> None:
     if pairs > MAX_PAIRS:
         raise AgnzError(
             f"over {MAX_PAIRS:,} pairs lie within the search radii; match the catalogue in parts, "
-            "or with a smaller --radius"
+            f"or with a smaller {option('radius')}"
         )
 
 
 def _plain(array: Any) -> Floats:
     return np.require(array, np.float64, ["C", "A", "W"])
+
+
+@inline
+def _bucket_of(key: int, bits: int) -> np.int64:
+    """Fibonacci hashing, into 2**bits buckets."""
+    return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
 
 
 @inline
@@ -134,14 +163,14 @@ def _list_cells(ra: Floats, dec: Floats, radius: Floats, rings: Ints, entries: I
 def _file_entries(entries: Ints, bits: int, starts: Ints, filed: Ints) -> None:
     """A counting sort by bucket; bucket b ends up in filed[starts[b] : starts[b + 1]]."""
     for entry in range(len(entries)):
-        prefetch(starts, bucket_of(entries[min(entry + AHEAD, len(entries) - 1), 0], bits))
-        starts[bucket_of(entries[entry, 0], bits)] += 1
+        prefetch(starts, _bucket_of(entries[min(entry + _AHEAD, len(entries) - 1), 0], bits))
+        starts[_bucket_of(entries[entry, 0], bits)] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
     for entry in range(len(entries) - 1, -1, -1):
-        prefetch(starts, bucket_of(entries[max(entry - 2 * AHEAD, 0), 0], bits))
-        prefetch(filed, starts[bucket_of(entries[max(entry - AHEAD, 0), 0], bits)] - 1)
-        bucket = bucket_of(entries[entry, 0], bits)
+        prefetch(starts, _bucket_of(entries[max(entry - 2 * _AHEAD, 0), 0], bits))
+        prefetch(filed, 2 * starts[_bucket_of(entries[max(entry - _AHEAD, 0), 0], bits)] - 2)
+        bucket = _bucket_of(entries[entry, 0], bits)
         starts[bucket] -= 1
         filed[starts[bucket], 0], filed[starts[bucket], 1] = entries[entry, 0], entries[entry, 1]
 
@@ -160,7 +189,7 @@ def _look_up(ra: Floats, dec: Floats, rings: Ints, bits: int, starts: Ints, span
     # A loop that only fetches lets the processor wait for many cache misses at once.
     total = 0
     for row in range(len(ra)):
-        bucket = bucket_of(spans[row, 0], bits)
+        bucket = _bucket_of(spans[row, 0], bits)
         spans[row, 1], spans[row, 2] = starts[bucket], starts[bucket + 1]
         total += spans[row, 2] - spans[row, 1]
     return total
@@ -171,9 +200,9 @@ def _gather(spans: Ints, filed: Ints, cones: Ints, rows: Ints) -> int:
     """List the cones whose boxes hold each point, and return how many pairs that makes."""
     count = 0
     for row in range(len(spans)):
-        ahead = min(row + AHEAD, len(spans) - 1)
-        prefetch(filed, spans[ahead, 1])
-        prefetch(filed, spans[ahead, 2] - 1)
+        ahead = min(row + _AHEAD, len(spans) - 1)
+        prefetch(filed, 2 * spans[ahead, 1])
+        prefetch(filed, 2 * spans[ahead, 2] - 2)
         cell, across, up = spans[row, 0], spans[row, 3] >> 8, spans[row, 3] & 255
         for entry in range(spans[row, 1], spans[row, 2]):
             box = filed[entry, 1]
@@ -192,7 +221,7 @@ def _measure(
     count, current = 0, -1
     x = y = z = 0.0
     for pair in range(len(cones)):
-        prefetch(balls, cones[min(pair + AHEAD, len(cones) - 1)])
+        prefetch(balls, 4 * cones[min(pair + _AHEAD, len(cones) - 1)])
         cone, row = cones[pair], rows[pair]
         if row != current:
             current, cos_dec = row, math.cos(math.radians(dec[row]))
@@ -213,6 +242,32 @@ def _measure(
             parts[1, count] = (z * axial - z0 * (x0 * x + y0 * y)) * scale
             count += 1
     return count
+
+
+@kernel
+def _fill_least(cone: Ints, score: Floats, least: Floats, pair_of: Ints) -> None:
+    for pair in range(len(cone)):
+        if score[pair] < least[cone[pair]]:
+            least[cone[pair]], pair_of[cone[pair]] = score[pair], pair
+
+
+@kernel
+def _mark_repeats(
+    cone: Ints, separation_bits: Ints, east: Floats, north: Floats, bits: int, seen: Ints, repeated: Bools
+) -> None:
+    """`seen` is a hash table of pairs, with linear probing."""
+    for pair in range(len(cone)):
+        ahead = min(pair + _AHEAD, len(cone) - 1)
+        prefetch(seen, _bucket_of(separation_bits[ahead] + cone[ahead], bits))
+        slot = _bucket_of(separation_bits[pair] + cone[pair], bits)
+        while seen[slot] >= 0 and not repeated[pair]:
+            other = seen[slot]
+            repeated[pair] = (
+                cone[other] == cone[pair] and east[other] == east[pair] and north[other] == north[pair]
+            )
+            slot = (slot + 1) & (len(seen) - 1)
+        if not repeated[pair]:
+            seen[slot] = pair
 
 
 class ConeIndex:
@@ -247,3 +302,33 @@ class ConeIndex:
         separation, parts = np.empty(count), np.empty((2, count), np.float32)
         count = _measure(ra, dec, self._balls, cones[:count], rows, separation, parts)
         return Pairs(*(column[:count].copy() for column in (cones, rows, separation, *parts)))
+
+
+def displace(ra: Floats, dec: Floats, distance: Floats, bearing: Floats) -> tuple[Floats, Floats]:
+    """The points `distance` arcsec away, `bearing` radians east of north. Valid at the poles."""
+    angle, latitude = distance * ARCSEC, np.radians(dec)
+    north = np.sin(angle) * np.cos(bearing)
+    outward = np.cos(angle) * np.cos(latitude) - north * np.sin(latitude)
+    east = np.sin(angle) * np.sin(bearing)
+    up = np.cos(angle) * np.sin(latitude) + north * np.cos(latitude)
+    new_dec = np.degrees(np.arctan2(up, np.hypot(outward, east)))
+    return (ra + np.degrees(np.arctan2(east, outward))) % 360, new_dec
+
+
+def _spread_bits(fraction: Floats) -> Ints:
+    bits = (fraction * (2**31 - 1)).astype(np.int64)
+    for shift, mask in [
+        (16, 0x0000FFFF0000FFFF),
+        (8, 0x00FF00FF00FF00FF),
+        (4, 0x0F0F0F0F0F0F0F0F),
+        (2, 0x3333333333333333),
+        (1, 0x5555555555555555),
+    ]:
+        bits |= bits << shift
+        bits &= mask
+    return bits
+
+
+def curve_place(ra: Floats, dec: Floats) -> Ints:
+    """The place of finite points along a Z-order curve: close places are close on the sky."""
+    return _spread_bits(ra / 360) | _spread_bits((dec + 90) / 360) << 1

@@ -1,24 +1,25 @@
 """Regions of sky to flag: MOCs, HEALPix maps, and circles such as those around bright stars."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from agnz.catalogue import append_columns, as_arrow, find_column, to_astropy
+from agnz.catalogue import append_columns, as_arrow, open_bytes, to_astropy
 from agnz.core.arrays import Bools, Floats
-from agnz.core.columns import from_numpy, make_table
+from agnz.core.columns import find_column, from_numpy, make_table
 from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
 from agnz.crossmatch.cones import ConeIndex, Cones
-from agnz.crossmatch.coordinates import find_positions, numbers
-from agnz.crossmatch.units import factor, stated_unit
+from agnz.photometry.positions import factor, find_positions, numbers, require_positions, stated_unit
 
-Contains = Callable[[Floats, Floats], Bools]
+type Contains = Callable[[Floats, Floats], Bools]
 
 _FRAMES = {"c": "icrs", "q": "icrs", "icrs": "icrs", "equatorial": "icrs", "celestial": "icrs"}
 _FRAMES |= {"g": "galactic", "galactic": "galactic"}
@@ -35,16 +36,18 @@ class Mask:
 
 def _circles(source: Any, radius: float | None) -> Contains:
     table = as_arrow(source)
-    ra, dec = find_positions(table.schema, remedy="the headings ra and dec").read(table)
+    if not (positions := find_positions(table.schema)):
+        raise AgnzError("a mask is a MOC, a HEALPix map, or a table of circles with the columns ra and dec")
+    ra, dec = positions.read(table)
     name = find_column(table.schema, "radius_arcsec", "radius_arcmin", "radius_deg", "radius")
-    if name and (unit := stated_unit(table.schema, name)):
+    if name and (unit := stated_unit(table.schema.field(name))):
         radii = numbers(table, name) * factor(unit, "arcsec", column=name, remedy="give it an angle's unit")
     elif radius is not None and name is None:
         radii = np.full(len(table), radius, float)
     else:
         raise AgnzError(
             "circles need a column radius with a unit, or one named radius_arcsec, radius_arcmin or "
-            "radius_deg; or, with no such column, --mask-radius ARCSEC"
+            "radius_deg; or, with no such column, --mask-radius ARCSEC (radius= in read_mask)"
         )
     if len(bad := np.flatnonzero(~(np.isfinite(ra) & np.isfinite(radii) & (radii >= 0)))):
         raise AgnzError(f"circle {bad[0] + 1} of the mask has no valid position or radius")
@@ -55,10 +58,10 @@ def _circles(source: Any, radius: float | None) -> Contains:
 def _moc(path: Path, format: str) -> Contains:
     from astropy.units import deg
 
-    try:
-        moc = require("mocpy", "masks").MOC.load(path, format)
-    except OSError as error:
-        raise AgnzError(f"cannot read {path} as a MOC: {error}") from None
+    # mocpy reads only uncompressed files.
+    with open_bytes(path) as file, TemporaryDirectory() as folder:
+        Path(folder, "moc").write_bytes(file.read())
+        moc = require("mocpy", "masks").MOC.load(Path(folder, "moc"), format)
     return lambda ra, dec: moc.contains_lonlat(ra * deg, dec * deg)
 
 
@@ -70,7 +73,7 @@ def _healpix(hdu: Any, path: Path, frame: str | None) -> Contains:
     if system is None:
         raise AgnzError(
             f"{path} has COORDSYS {header.get('COORDSYS')!r}; a map must be equatorial or Galactic. "
-            "If the header does not say which, add --mask-frame icrs or --mask-frame galactic"
+            "If the header does not say which, add --mask-frame icrs or galactic (frame= in read_mask)"
         )
     order = {"RING": "ring", "NEST": "nested", "NESTED": "nested"}.get(str(header.get("ORDERING")).upper())
     is_partial = str(header.get("INDXSCHM")).upper() == "EXPLICIT"
@@ -92,8 +95,13 @@ def _healpix(hdu: Any, path: Path, frame: str | None) -> Contains:
     return contains
 
 
-def _fits_region(path: Path, frame: str | None) -> Contains | None:
+def _pixel_region(path: Path, frame: str | None) -> Contains | None:
     """None for a table that is neither a MOC nor a map."""
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if ".json" in suffixes:
+        return _moc(path, "json")
+    if not {".fits", ".fit", ".moc"} & suffixes:
+        return None
     from astropy.io import fits
 
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file, fits.open(file) as hdus:
@@ -107,33 +115,38 @@ def _fits_region(path: Path, frame: str | None) -> Contains | None:
     return None
 
 
-def _region(source: Any, radius: float | None, frame: str | None) -> Contains:
-    if not isinstance(source, str | Path):
-        return _circles(source, radius)
-    path = Path(source)
-    if path.suffix.lower() == ".json":
-        return _moc(path, "json")
-    if {".fits", ".fit", ".moc"} & {suffix.lower() for suffix in path.suffixes}:
-        try:
-            if contains := _fits_region(path, frame):
-                return contains
-        except AgnzError:
-            raise
-        except Exception as error:  # Astropy raises many kinds on a damaged file.
-            raise AgnzError(f"cannot read the mask {path}: {error}") from None
-    return _circles(path, radius)
-
-
 def read_mask(
     source: PathLike | Any, *, outside: bool = False, radius: float | None = None, frame: str | None = None
 ) -> Mask:
-    """A mask from a MOC (FITS or JSON), a HEALPix map (its non-zero pixels), or a table of circles.
+    """Read a region of sky, for `apply_masks` or `agnz.match`.
 
-    `outside` flags the rest of the sky, as for a footprint. `radius` (arcsec) is for circles that have
-    none, and `frame` ("icrs" or "galactic") for a map whose header gives none.
+    Parameters
+    ----------
+    source : path or table
+        A MOC (FITS or JSON), a HEALPix map (its pixels that are not 0, NaN or UNSEEN), or a table of
+        circles. A circle whose position or radius is NaN or masked is an error.
+    outside
+        Flag the rest of the sky, as for a footprint.
+    radius
+        Arcsec, for circles that have none.
+    frame
+        "icrs" or "galactic", for a map whose header gives none.
+
+    Examples
+    --------
+    >>> read_mask({"ra": [330.2], "dec": [0.0]}, radius=300).description
+    'Inside circles'
     """
-    inside = _region(source, radius, frame)
-    name = Path(source).name if isinstance(source, str | Path) else "circles"
+    region, name = None, "circles"
+    if isinstance(source, str | os.PathLike):
+        name = Path(source).name
+        try:
+            region = _pixel_region(Path(source), frame)
+        except AgnzError:
+            raise
+        except Exception as error:  # Astropy raises many kinds on a damaged file.
+            raise AgnzError(f"cannot read the mask {source}: {error}") from None
+    inside = region or _circles(source, radius)
     return Mask(lambda ra, dec: inside(ra, dec) != outside, f"{'Outside' if outside else 'Inside'} {name}")
 
 
@@ -157,8 +170,31 @@ def mask_columns(masks: Mapping[str, Mask], ra: Floats, dec: Floats) -> tuple[pa
 def apply_masks(
     table: Any, masks: Mapping[str, Any], *, ra: str | None = None, dec: str | None = None
 ) -> Any:
-    """An Astropy table: the input's columns, and one for each of {name: Mask, path or circles}."""
+    """Flag the rows that lie in regions of sky.
+
+    Parameters
+    ----------
+    table : table or path
+        Any catalogue with positions.
+    masks
+        {column to add: a `Mask`, or anything that `read_mask` reads}.
+    ra, dec
+        The position columns, where they are not recognised.
+
+    Returns
+    -------
+    astropy.table.Table
+        The input's columns and a boolean one for each mask, masked where the position is NaN or masked.
+
+    Examples
+    --------
+    >>> stars = {"ra": [10.0], "dec": [0.0], "radius_arcmin": [5.0]}
+    >>> apply_masks({"ra": [10.01, 11.0], "dec": [0.0, 0.0]}, {"near_star": stars})["near_star"].tolist()
+    [True, False]
+    """
     arrow = as_arrow(table)
-    positions = find_positions(arrow.schema, ra, dec)
-    positions.check(arrow)
-    return to_astropy(append_columns(arrow, mask_columns(as_masks(masks), *positions.read(arrow))[0]))
+    positions = require_positions(arrow.schema, ra, dec)
+    degrees = positions.read(arrow)
+    if np.isnan(degrees[0]).all():
+        positions.check(arrow)
+    return to_astropy(append_columns(arrow, mask_columns(as_masks(masks), *degrees)[0]))

@@ -1,8 +1,10 @@
-"""Positions, errors, sizes and fluxes out of a radio catalogue. Units end here."""
+"""The sources to be matched: their positions, errors, sizes and fluxes, and what kind each is."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from numbers import Real
 from typing import Any
 
@@ -10,233 +12,390 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agnz.catalogue import Source, as_arrow, find_column, open_catalogue
+from agnz.catalogue import Source, open_catalogue
 from agnz.core.arrays import Bools, Floats, Ints
-from agnz.core.columns import make_table, matches, null_mask, values, whole
-from agnz.core.errors import AgnzError
-from agnz.crossmatch.coordinates import find_positions, numbers, required_column
-from agnz.crossmatch.layouts import Quantity, recognise
-from agnz.crossmatch.options import MatchOptions
-from agnz.crossmatch.reference import is_path
-from agnz.crossmatch.units import convert, factor, stated_unit
+from agnz.core.columns import (
+    floats,
+    from_numpy,
+    make_table,
+    matches,
+    null_mask,
+    require_column,
+    values,
+    whole,
+)
+from agnz.core.errors import AgnzError, option
+from agnz.core.threads import map_ranges
+from agnz.crossmatch.cones import ConeIndex, Cones, Pairs, curve_place
+from agnz.photometry.positions import convert, factor, numbers, require_positions, stated_unit
+from agnz.photometry.radio_surveys import ANY_RADIO_TABLE, UsualColumn, recognise_radio_survey
 
-_RADIO_MHZ = (1, 1e6)
+FLUX = "radio_flux_mjy"
+RADIO_MHZ = (1.0, 1e6)
+# What a catalogue's median can be, in arcsec and mJy. Beyond these, an assumed unit is the wrong one.
+_POSSIBLE = {"position_error": (0.002, 120.0), "size": (0.02, 900.0), "flux": (0.02, math.inf)}
+_UNIT_KEYWORDS = {"position_error": "error_unit", "size": "size_unit", "flux": "flux_unit"}
+
+_EXTENDED_ARCSEC = 10.0
+_WIDEST_LINK = 100.0
+# The share of unrelated sources that may be linked to a neighbour by chance.
+_CHANCE_OF_LINK = 0.05
+# Within this many linking lengths of another, a source with no host may yet be the lobe of a wide double.
+_DOUBTFUL_LINKS = 2.0
+# Rows this close are one source listed twice.
+_SAME_SOURCE = 1.0
 
 
 @dataclass(frozen=True)
-class RadioCatalogue:
-    """Arrays of (n,), in degrees and arcsec. NaN is unknown; a size of 0 is an unresolved source."""
+class RadioSources:
+    """Arrays of (n,), in degrees and arcsec. NaN is unknown; a size of 0 is an unresolved source.
+
+    `identified` marks the rows whose position is that of a counterpart from an earlier match.
+    """
 
     ra: Floats
     dec: Floats
     ra_error: Floats
     dec_error: Floats
     size: Floats
-    beam: Floats
-    island: Ints | None
     multi_component: Bools
     confused: Bools
-    flux_columns: pa.Table
-    reading: dict[str, str]
-    notes: list[str]
+    identified: Bools
+    beam: Floats | None = None
+    island: Ints | None = None
 
 
-def _marked(table: pa.Table, rules: tuple[tuple[str, str], ...]) -> Bools:
-    marked = np.zeros(len(table), bool)
-    for name, pattern in rules:
-        if column := find_column(table.schema, name):
-            found = matches(pc.utf8_trim_whitespace(whole(table[column]).cast(pa.string())), pattern)
-            marked |= values(found) & ~null_mask(found)
-    return marked
+def header_frequency(catalogue: Source | Any) -> float | None:
+    """The frequency in MHz that PyBDSF writes in its header, if every file has the same one."""
+    if isinstance(catalogue, Source):
+        files = [catalogue] if len(catalogue.paths) == 1 else map(open_catalogue, catalogue.paths)
+        headers = [{**file.keywords, "comments": file.comments} for file in files]
+    else:
+        meta = getattr(catalogue, "meta", None)
+        headers = [dict(meta)] if isinstance(meta, Mapping) else []
+    stated = set()
+    for header in headers:
+        line = re.search(r"Reference frequency.*?: *(\d+\.?\d*(e\+?\d+)?) *Hz", str(header.get("comments")))
+        stated.add(float(line[1]) if line else header.get("FREQ0"))
+    hertz = stated.pop() if len(stated) == 1 else None
+    return hertz / 1e6 if isinstance(hertz, int | float) else None
 
 
-class _Reader:
-    """Reads each quantity, and records where it came from or what to add to get it."""
+def _outnumber_the_sky(flux: Floats, ra: Floats, dec: Floats) -> bool:
+    """Whether the brighter half of these sources (mJy) is far more than their area holds at any frequency."""
+    if not np.isfinite(ra).any() or (median := np.median(flux)) < 100:
+        return False
+    width = min(np.nanmax(angle) - np.nanmin(angle) for angle in (ra, (ra + 180) % 360))
+    square_degrees = max(width * (np.nanmax(dec) - np.nanmin(dec)), 1)
+    # Several times the counts at 150 MHz, and a few more for the parts of one bright source.
+    return bool(np.sum(flux >= median) > 4 + 5 * (median / 1000) ** -1.2 * square_degrees)
 
-    def __init__(self, table: pa.Table, options: MatchOptions) -> None:
-        self.table, self.options = table, options
-        self.layout = recognise(table.schema)
-        self.reading = {"layout": self.layout.name}
+
+class RadioReader:
+    """Reads each quantity, and records where it came from (`reading`) or how to supply it (`notes`)."""
+
+    def __init__(self, table: pa.Table, ra: str | None = None, dec: str | None = None) -> None:
+        self._table, self._schema = table, table.schema
+        sample = table.take(from_numpy(np.arange(0, len(table), len(table) // 100 + 1)))
+        self._survey = recognise_radio_survey(table.schema, sample) or ANY_RADIO_TABLE
+        positions = require_positions(table.schema, ra, dec, prefer_radio=True)
+        self._ra, self._dec = positions.read(table)
+        if np.isnan(self._ra).all():
+            positions.check(table)
+        self.reading = {"layout": self._survey.name, "position": str(positions)}
         self.notes: list[str] = []
 
     def _unknown(self) -> Floats:
-        return np.full(len(self.table), np.nan)
+        return np.full(len(self._table), np.nan)
 
-    def _locate(
-        self, usual: Quantity, named: str | None, unit: str | None, option: str, unit_option: str
-    ) -> tuple[str, str] | None:
-        """A column and its unit. One that the user did not name is passed over if its unit is unknown."""
-        schema = self.table.schema
-        name = required_column(schema, named, option) if named else usual.find(schema)
+    def _constant(self, keyword: str, value: Any) -> Floats:
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise AgnzError(f"{option(keyword)} takes a column, or a number of arcsec from 0 up, not {value}")
+        self.reading[keyword.replace("_", " ")] = f"{value:g} arcsec"
+        return np.full(len(self._table), float(value))
+
+    def _column(
+        self, role: str, keyword: str, usual: UsualColumn, named: str | None, unit: str | None
+    ) -> tuple[str, Floats] | None:
+        """A column's name, and its values in arcsec on the sky or in mJy; NaN for fillers.
+
+        A column that the user did not name is passed over if its unit is unknown.
+        """
+        unit_option, target = option(_UNIT_KEYWORDS[keyword]), "mJy" if keyword == "flux" else "arcsec"
+        name = require_column(self._schema, named, asked_by=keyword) if named else usual.find(self._schema)
         if name is None:
             if unit:
-                raise AgnzError(f"{unit_option} is given, but no column for it was found; add {option}")
+                raise AgnzError(f"{unit_option} is given, but no column was found; add {option(keyword)}")
             return None
-        unit = unit or stated_unit(schema, name) or (usual.unit if name == usual.find(schema) else None)
-        if unit:
-            return name, unit
-        if named:
-            raise AgnzError(f"{name} has no unit; give it with {unit_option}")
-        self.notes.append(f"{name} has no unit and was not used; give it with {unit_option}")
-        return None
-
-    def _constant(self, value: Any, role: str, option: str) -> Floats:
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise AgnzError(f"{option} takes a column, or a number of arcsec from 0 up, not {value}")
-        self.reading[role] = f"{value:g} arcsec"
-        return np.full(len(self.table), float(value))
-
-    def _angle(self, role: str, name: str, unit: str, option: str, *, dec: Floats | None = None) -> Floats:
-        """Arcsec on the sky. With `dec`, the column is along RA and may be in units of time."""
-        angle = numbers(self.table, name)
-        if dec is not None and convert(unit, "arcsec") is None and (seconds := convert(unit, "s")):
-            angle *= 15 * seconds * np.cos(np.radians(dec))
+        stated = unit or stated_unit(self._schema.field(name))
+        if keyword == "flux" and stated and not (named or unit) and convert(stated, target) is None:
+            return None
+        unit = stated or (usual.unit if name == usual.find(self._schema) else None)
+        if not unit:
+            if named:
+                raise AgnzError(f"{name} has no unit; give it with {unit_option}")
+            self.notes.append(f"{name} has no unit and was not used; give it with {unit_option}")
+            return None
+        column = numbers(self._table, name)
+        if role == "RA error" and convert(unit, target) is None and (seconds := convert(unit, "s")):
+            column *= 15 * seconds * np.cos(np.radians(self._dec))
             unit = f"{unit} of time"
         else:
-            angle *= factor(unit, "arcsec", column=name, remedy=f"give another with {option}")
+            column *= factor(unit, target, column=name, remedy=f"give another with {unit_option}")
+        column[~((column >= 0) & np.isfinite(column))] = np.nan
+        if not stated:
+            self._check_possible(keyword, name, unit, column[column > 0], target)
         self.reading[role] = f"{name} ({unit})"
-        return np.where((angle >= 0) & np.isfinite(angle), angle, np.nan)
+        return name, column
 
-    def errors(self, dec: Floats) -> tuple[Floats, Floats]:
-        given, unit = self.options.position_error, self.options.error_unit
-        if given is not None and not isinstance(given, str | list | tuple):
-            error = self._constant(given, "position error", "--position-error")
+    def _check_possible(self, keyword: str, name: str, unit: str, measured: Floats, target: str) -> None:
+        if not len(measured):
+            return
+        (low, high), median = _POSSIBLE[keyword], np.median(measured)
+        too_large = (median > high and unit == "deg") or (
+            unit == "Jy" and _outnumber_the_sky(measured, self._ra, self._dec)
+        )
+        if median < low or too_large:
+            others = " and ".join(option(other) for key, other in _UNIT_KEYWORDS.items() if key != keyword)
+            raise AgnzError(
+                f"{name} has no unit, and {self._survey.name}'s usual {unit} gives these sources an "
+                f"impossible median of {median:,.6g} {target}; state the unit with "
+                f"{option(_UNIT_KEYWORDS[keyword])}, and check whether {others} are needed too"
+            )
+
+    def _marked(self, *rules: tuple[str, str]) -> Bools:
+        marked = np.zeros(len(self._table), bool)
+        for names, pattern in rules:
+            if column := UsualColumn(names).find(self._schema):
+                cells = pc.utf8_trim_whitespace(whole(self._table[column]).cast(pa.string()))
+                marked |= floats(matches(cells, pattern)) == 1
+        return marked
+
+    def _errors(self, given: float | str | Sequence[str] | None, unit: str | None) -> tuple[Floats, Floats]:
+        if given is not None and not isinstance(given, str | Sequence):
+            error = self._constant("position_error", given)
             return error, error
         names = [None] if given is None else [given] if isinstance(given, str) else list(given)
-        if len(names) not in (1, 2):
-            raise AgnzError("--position-error takes arcsec, one column, or the columns for RA and Dec")
-        along_ra = self._locate(self.layout.ra_error, names[0], unit, "--position-error", "--error-unit")
+        if len(names) not in (1, 2) or not all(isinstance(name, str | None) for name in names):
+            raise AgnzError(f"{option('position_error')} takes arcsec, one column, or those for RA and Dec")
+        along_ra = self._column("RA error", "position_error", self._survey.ra_error, names[0], unit)
         # Seconds of time go with arcsec in declination.
-        dec_unit = "arcsec" if unit == "s" else unit
-        along_dec = along_ra and self._locate(
-            self.layout.dec_error, names[-1], dec_unit, "--position-error", "--error-unit"
+        unit = "arcsec" if unit == "s" else unit
+        along_dec = along_ra and self._column(
+            "Dec error", "position_error", self._survey.dec_error, names[-1], unit
         )
-        if not (along_ra and along_dec):
-            self.reading["position error"] = "none, so fitted to the offsets (see --position-error)"
-            return self._unknown(), self._unknown()
-        return (
-            self._angle("RA error", *along_ra, "--error-unit", dec=dec),
-            self._angle("Dec error", *along_dec, "--error-unit"),
-        )
+        if along_ra and along_dec:
+            return along_ra[1], along_dec[1]
+        self.reading["position error"] = f"none, so fitted to the offsets (see {option('position_error')})"
+        return self._unknown(), self._unknown()
 
-    def beam(self) -> Floats:
-        schema, beam = self.table.schema, self.layout.beam
-        if not (name := beam.find(schema)):
-            return self._unknown()
-        return self._angle("beam", name, str(stated_unit(schema, name) or beam.unit), "--size-unit")
-
-    def size(self, beam: Floats) -> Floats:
-        given, layout, schema = self.options.size, self.layout, self.table.schema
+    def _size(self, given: float | str | None, unit: str | None, beam: Floats | None) -> Floats:
         if given is not None and not isinstance(given, str):
-            return self._constant(given, "size", "--size")
-        found = self._locate(layout.size, given, self.options.size_unit, "--size", "--size-unit")
-        if found is None or (given is None and layout.beam.names and not layout.beam.find(schema)):
+            return self._constant("size", given)
+        found = self._column("size", "size", self._survey.size, given, unit)
+        if found is None or (given is None and self._survey.beam.names and beam is None):
             self.notes.append(
                 "there are no source sizes, so no source is called extended or infrared-faint; "
-                "give --size COLUMN, or --size 0 if all are compact"
+                f"name their column with {option('size')}, or give {option('size', 0)} if all are compact"
             )
             return self._unknown()
-        size = self._angle("size", *found, "--size-unit")
-        if found[0] != layout.size.find(schema):
-            return size
-        if layout.beam.names:
-            size = np.sqrt(np.maximum(size**2 - beam**2, 0))
-        if limit := layout.size_is_limit.find(schema):
-            size[_marked(self.table, ((limit, "<"),))] = 0
+        name, size = found
+        if name == self._survey.size.find(self._schema):
+            size = size if beam is None else np.sqrt(np.maximum(size**2 - beam**2, 0))
+            size[self._marked((self._survey.size_is_limit.names, "<"))] = 0
         return size
 
-    def _frequency(self, flux_name: str, hertz: Any) -> tuple[Floats | float, str]:
-        """MHz, and where that came from; NaN if it is unknown or no radio frequency."""
-        layout, schema = self.layout, self.table.schema
-        if self.options.frequency is not None:
-            return self.options.frequency, f"{self.options.frequency:g} MHz"
-        if flux_name.lower() == "radio_flux_mjy":
-            return 1400.0, "1400 MHz"
-        if layout.frequency_mhz:
-            return layout.frequency_mhz, f"{layout.frequency_mhz:g} MHz"
-        name = layout.frequency.find(schema)
-        if name and (unit := stated_unit(schema, name) or layout.frequency.unit):
-            mhz = numbers(self.table, name) * factor(unit, "MHz", column=name, remedy="add --frequency")
-            return np.where((mhz >= _RADIO_MHZ[0]) & (mhz <= _RADIO_MHZ[1]), mhz, np.nan), f"{name} ({unit})"
-        if not isinstance(hertz, int | float):
-            return math.nan, "the catalogue gives no single frequency"
-        if not _RADIO_MHZ[0] <= hertz / 1e6 <= _RADIO_MHZ[1]:
-            return math.nan, f"the header's FREQ0 of {hertz:g} Hz is no radio frequency"
-        return hertz / 1e6, f"{hertz / 1e6:g} MHz (FREQ0 in the header)"
+    def sources(
+        self,
+        position_error: float | str | Sequence[str] | None = None,
+        error_unit: str | None = None,
+        size: float | str | None = None,
+        size_unit: str | None = None,
+    ) -> RadioSources:
+        found = self._column("beam", "size", self._survey.beam, None, None)
+        beam, island = found[1] if found else None, None
+        if name := self._survey.island.find(self._schema):
+            codes = pc.dictionary_encode(whole(self._table[name])).indices
+            island = np.where(null_mask(codes), -1 - np.arange(len(codes)), values(codes))
+        return RadioSources(
+            self._ra,
+            self._dec,
+            *self._errors(position_error, error_unit),
+            self._size(size, size_unit, beam),
+            multi_component=self._marked(*self._survey.multi_component),
+            confused=self._marked(*self._survey.confused),
+            identified=np.zeros(len(self._table), bool),
+            beam=beam,
+            island=island,
+        )
 
-    def flux_columns(self, hertz: Any) -> pa.Table:
-        options = self.options
-        found = self._locate(self.layout.flux, options.flux, options.flux_unit, "--flux", "--flux-unit")
-        if found and not (options.flux or options.flux_unit) and convert(found[1], "mJy") is None:
-            found = None
+    def _frequency(self, flux_name: str, in_header: float | None) -> tuple[Floats | float, str]:
+        """MHz, and where that came from; NaN if it is unknown."""
+        survey = self._survey
+        if usual := 1400.0 if flux_name.lower() == FLUX else survey.frequency_mhz:
+            return usual, f"{usual:g} MHz"
+        name = survey.frequency.find(self._schema)
+        if name and (unit := stated_unit(self._schema.field(name)) or survey.frequency.unit):
+            scale = factor(unit, "MHz", column=name, remedy=f"add {option('frequency')}")
+            return numbers(self._table, name) * scale, f"{name} ({unit})"
+        return (in_header, f"{in_header:g} MHz (in the header)") if in_header else (math.nan, "")
+
+    def fluxes(
+        self,
+        flux: str | None = None,
+        flux_unit: str | None = None,
+        frequency: float | None = None,
+        spectral_index: float = -0.7,
+        in_header: float | None = None,
+    ) -> pa.Table:
+        """The flux at 1.4 GHz, then as catalogued, then its frequency; no columns if none are needed."""
+        found = self._column("flux", "flux", self._survey.flux, flux, flux_unit)
         if found is None:
-            if options.frequency is not None:
-                raise AgnzError("--frequency is given, but no flux with a unit; add --flux and --flux-unit")
-            self.reading["flux"] = "none (see --flux)"
+            if frequency is not None:
+                remedy = f"{option('flux')} and {option('flux_unit')}"
+                raise AgnzError(f"{option('frequency')} is given, but no flux with a unit; add {remedy}")
+            self.reading["flux"] = f"none (see {option('flux')})"
             return make_table({})
-        name, unit = found
-        flux = numbers(self.table, name) * factor(unit, "mJy", column=name, remedy="add --flux-unit")
-        flux[~(np.isfinite(flux) & (flux > 0))] = np.nan
-        if (name, unit) == ("radio_flux_mjy", "mJy") and options.frequency is None:
-            self.reading["flux"] = "radio_flux_mjy (mJy), taken to be at 1.4 GHz"
+        if self.reading["flux"] == f"{FLUX} (mJy)" and frequency is None:
+            self.reading["flux"] += ", taken to be at 1.4 GHz"
             return make_table({})
-        mhz, origin = self._frequency(name, hertz)
-        index = options.spectral_index
-        if np.isnan(mhz).all() and len(flux):
-            self.reading["flux"] = f"{name} ({unit})"
-            self.notes.append(f"radio_flux_mjy is empty, as {origin}; add --frequency MHZ")
+        name, observed = found
+        observed[observed == 0] = np.nan
+        mhz, origin = (frequency, f"{frequency:g} MHz") if frequency else self._frequency(name, in_header)
+        mhz = np.where((mhz >= RADIO_MHZ[0]) & (mhz <= RADIO_MHZ[1]), mhz, self._unknown())
+        if np.isnan(mhz).all() and len(mhz):
+            cause = f"{origin} is no radio frequency" if origin else "the catalogue gives no single frequency"
+            self.notes.append(f"{FLUX} is empty, as {cause}; add {option('frequency')} in MHz")
         else:
-            self.reading["flux"] = f"{name} ({unit}) at {origin}, to 1.4 GHz with spectral index {index:g}"
+            self.reading["flux"] += f" at {origin}, to 1.4 GHz with spectral index {spectral_index:g}"
+        scaled = observed * (1400 / mhz) ** spectral_index
         return make_table(
             {
-                "radio_flux_mjy": (flux * (1400 / mhz) ** index, "mJy", f"At 1.4 GHz, for S ~ nu^{index:g}"),
-                "observed_flux_mjy": (flux, "mJy", "Radio flux density as catalogued"),
-                "observed_frequency_mhz": (np.full(len(flux), mhz), "MHz", "Frequency of observed_flux_mjy"),
+                FLUX: (scaled, "mJy", f"At 1.4 GHz, for S ~ nu^{spectral_index:g}"),
+                "observed_flux_mjy": (observed, "mJy", "Radio flux density as catalogued"),
+                "observed_frequency_mhz": (mhz, "MHz", "Frequency of observed_flux_mjy"),
             }
         )
 
-    def island(self) -> Ints | None:
-        name = self.layout.island.find(self.table.schema)
-        if name is None:
-            return None
-        codes = pc.dictionary_encode(whole(self.table[name])).indices
-        return np.where(null_mask(codes), -1 - np.arange(len(codes)), values(codes))
+
+class SourceKind(IntEnum):
+    """Each kind has its own fitted offsets, and its own line in the report."""
+
+    COMPACT = 0
+    EXTENDED = 1
+    MULTI_COMPONENT = 2
+    UNKNOWN_SIZE = 3
+    IDENTIFIED = 4
+
+    @property
+    def label(self) -> str:
+        return ("compact", "extended", "multi-component", "size unknown", "already identified")[self]
 
 
-def _header_frequency(source: Source, hdu: int | str | None) -> Any:
-    """PyBDSF's FREQ0, if every file has the same one."""
-    return source.keywords.get("FREQ0")
+@dataclass(frozen=True)
+class Targets:
+    """The rows with a position, sorted along the sky so that neighbours are close. Arrays are (n,).
+
+    Errors are in arcsec and 0 if the catalogue has none. `extent` is the size, or the distance to
+    another component if that is larger.
+    """
+
+    rows: Ints
+    ra: Floats
+    dec: Floats
+    ra_error: Floats
+    dec_error: Floats
+    has_errors: bool
+    extent: Floats
+    kind: Ints
+    extended: Bools
+    confused: Bools
+    may_be_lobe: Bools
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
-def read_radio(catalogue: Any, options: MatchOptions) -> tuple[pa.Table, RadioCatalogue]:
-    """A table or path(s) as it stands, and what its columns mean."""
-    source = open_catalogue(catalogue, hdu=options.hdu) if is_path(catalogue) else None
-    table = as_arrow(source or catalogue)
-    reader = _Reader(table, options)
-    hertz = None
-    if source is None:
-        meta = getattr(catalogue, "meta", None)
-        hertz = meta.get("FREQ0") if isinstance(meta, Mapping) else None
-    else:
-        reader.notes += source.notes
-        if reader.layout.name == "PyBDSF":
-            hertz = _header_frequency(source, options.hdu)
-    positions = find_positions(table.schema, options.ra, options.dec, prefer_radio=True)
-    ra, dec = positions.read(table)
-    if np.isnan(ra).all():
-        positions.check(table)
-    reader.reading["position"] = f"{positions.ra}, {positions.dec}"
-    beam = reader.beam()
-    return table, RadioCatalogue(
+def _neighbours(cones: Cones, ra: Floats, dec: Floats) -> Pairs:
+    index = ConeIndex(cones)
+
+    def find(start: int, stop: int) -> Pairs:
+        pairs = index.find(ra[start:stop], dec[start:stop])
+        pairs.row[:] += start
+        return pairs[pairs.separation > _SAME_SOURCE]
+
+    return Pairs.concatenate(map_ranges(find, len(ra), 2**15))
+
+
+def _linking_length(ra: Floats, dec: Floats) -> float:
+    """The distance within which a neighbour is unlikely to be there by chance."""
+    inner, outer = 2 * _WIDEST_LINK, 4 * _WIDEST_LINK
+    sample = slice(None, None, max(len(ra) // 1000, 1))
+    centres = Cones(ra[sample], dec[sample], np.full(len(ra[sample]), outer))
+    # The ring leaves out the real companions, which lie closer.
+    count = np.sum(_neighbours(centres, ra, dec).separation > inner)
+    if not count:
+        return _WIDEST_LINK
+    return min(math.sqrt(_CHANCE_OF_LINK * len(centres) * (outer**2 - inner**2) / count), _WIDEST_LINK)
+
+
+def _companions(ra: Floats, dec: Floats, size: Floats, island: Ints | None) -> tuple[Floats, Bools]:
+    """Arcsec to the nearest row that is probably part of the same source (infinite if there is none), and
+    whether any row is near enough that it might be."""
+    # Repeated positions count once, or a filler such as (0, 0) would pair with itself without end.
+    first = np.flatnonzero((np.diff(ra, prepend=-1) != 0) | (np.diff(dec, prepend=0) != 0))
+    other_ra, other_dec = ra[first], dec[first]
+    link = _linking_length(other_ra, other_dec)
+    radius = np.full(len(ra), _DOUBTFUL_LINKS * link)
+    if island is not None:
+        # Island numbers repeat between images, so siblings must also be near.
+        has_siblings = (island >= 0) & (np.bincount(np.maximum(island, 0))[np.maximum(island, 0)] > 1)
+        radius[has_siblings] = np.clip(3 * size[has_siblings], _DOUBTFUL_LINKS * _WIDEST_LINK, 3600)
+    pairs = _neighbours(Cones(ra, dec, radius), other_ra, other_dec)
+    linked = pairs.separation <= link
+    if island is not None:
+        linked |= island[pairs.cone] == island[first[pairs.row]]
+    distance = np.full(len(ra), np.inf)
+    np.minimum.at(distance, pairs.cone[linked], pairs.separation[linked])
+    return distance, np.bincount(
+        pairs.cone[pairs.separation <= _DOUBTFUL_LINKS * link], minlength=len(ra)
+    ) > 0
+
+
+def _filled(error: Floats) -> Floats:
+    """A row without an error gets one of the catalogue's larger ones."""
+    missing = np.isnan(error)
+    if missing.any():
+        error[missing] = 0 if missing.all() else np.percentile(error[~missing], 95)
+    return error
+
+
+def make_targets(sources: RadioSources) -> Targets:
+    rows = np.flatnonzero(np.isfinite(sources.ra))
+    rows = rows[np.argsort(curve_place(sources.ra[rows], sources.dec[rows]))]
+    ra, dec, size, identified = (a[rows] for a in (sources.ra, sources.dec, sources.size, sources.identified))
+    known_size = np.nan_to_num(size)
+    apparent_size = known_size if sources.beam is None else np.fmax(known_size, sources.beam[rows])
+    island = None if sources.island is None else sources.island[rows]
+    distance, may_be_lobe = _companions(ra, dec, apparent_size, island)
+    has_companion, extended = np.isfinite(distance), size > _EXTENDED_ARCSEC
+    kind = np.select(
+        [identified, has_companion | sources.multi_component[rows], extended, np.isnan(size)],
+        [SourceKind.IDENTIFIED, SourceKind.MULTI_COMPONENT, SourceKind.EXTENDED, SourceKind.UNKNOWN_SIZE],
+        SourceKind.COMPACT,
+    )
+    # The radio error and size say nothing of how far a counterpart is from itself in another survey.
+    is_radio = ~identified
+    return Targets(
+        rows,
         ra,
         dec,
-        *reader.errors(dec),
-        reader.size(beam),
-        beam,
-        reader.island(),
-        _marked(table, reader.layout.multi_component),
-        _marked(table, reader.layout.confused),
-        reader.flux_columns(hertz),
-        reader.reading,
-        reader.notes,
+        _filled(sources.ra_error[rows]) * is_radio,
+        _filled(sources.dec_error[rows]) * is_radio,
+        bool(np.isfinite(sources.ra_error).any()),
+        np.maximum(known_size, np.where(has_companion, distance, 0)) * is_radio,
+        kind.astype(np.uint8),
+        extended,
+        sources.confused[rows],
+        may_be_lobe & is_radio,
     )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from enum import IntFlag
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,9 @@ import pyarrow as pa
 
 from agnz import __version__
 from agnz.catalogue import to_astropy, write_table
+from agnz.core.arrays import Floats
 from agnz.core.columns import make_table, values
 from agnz.core.files import PathLike
-from agnz.crossmatch.choice import GroupQuality
-from agnz.crossmatch.flags import MatchFlag
-from agnz.crossmatch.reliability import RadiusCurve
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -22,16 +21,87 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
+class MatchFlag(IntFlag):
+    """The bits of `match_flags`; 0 is a secure match. Saved matches hold these, so they never change."""
+
+    UNMATCHED = 1 << 0
+    AMBIGUOUS = 1 << 1
+    SHARED = 1 << 2
+    INFRARED_FAINT = 1 << 3
+    EXTENDED = 1 << 4
+    MULTI_COMPONENT = 1 << 5
+    CONFUSED = 1 << 6
+    LOW_SNR = 1 << 7
+    MASKED = 1 << 8
+    NO_COVERAGE = 1 << 9
+    BAD_POSITION = 1 << 10
+
+
+@dataclass(frozen=True)
+class GroupQuality:
+    """Estimates for one kind of source. Completeness counts the hosts that are in the reference."""
+
+    n_sources: int
+    n_matched: int
+    reliability: float
+    completeness: float
+
+
+@dataclass(frozen=True)
+class RadiusCurve:
+    """Counts within each `radius` (arcsec), all (m,).
+
+    `matched` counts the real positions with a match, `displaced` the displaced ones (scaled to as many
+    positions), and `false` the real positions whose match is there by chance. `n_hosts` is the estimated
+    number of sources whose host is in the reference. A ratio of nothing is NaN.
+    """
+
+    radius: Floats
+    matched: Floats
+    displaced: Floats
+    false: Floats
+    n_hosts: float
+
+    def _share(self, wrong: Floats, total: Floats | float) -> Floats:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.clip((self.matched - wrong) / total, 0, 1)
+
+    @property
+    def reliability(self) -> Floats:
+        """The share of matches that are the host."""
+        return self._share(self.false, self.matched)
+
+    @property
+    def excess_reliability(self) -> Floats:
+        """1 - displaced / real. It runs low, since a near host shields its source from chance matches."""
+        return self._share(self.displaced, self.matched)
+
+    @property
+    def completeness(self) -> Floats:
+        """The share of the hosts in the reference that are found."""
+        return self._share(self.false, max(self.n_hosts, np.max(self.matched - self.false)))
+
+    @property
+    def suggested_radius(self) -> float:
+        """Where going farther starts to add more false matches than true ones."""
+        return float(self.radius[np.argmax(self.matched - 2 * self.false)])
+
+
 @dataclass(frozen=True, repr=False)
 class MatchResult:
     """One row for each input row, in order, and what is known of the match as a whole.
 
-    Attributes:
-        arrow: the input's columns, the counterpart's (null without one), and those of the match.
-        quality, curves: for "all" and for each kind of source present, the estimates for this match,
-            and for a nearest-neighbour match at every radius.
-        reading: which columns and units were used.
-        notes: what could not be used, and the option that would supply it.
+    Attributes
+    ----------
+    arrow
+        The input's columns, the counterpart's (null without one), and those of the match.
+    quality, curves
+        For "all" and for each kind of source present: the estimates for this match, and those for a
+        nearest-neighbour match at every radius. In a chain, they describe its latest reference.
+    reading
+        Which columns and units were used.
+    notes
+        What could not be used, and the option that would supply it.
     """
 
     arrow: pa.Table
@@ -43,6 +113,7 @@ class MatchResult:
 
     @cached_property
     def table(self) -> Table:
+        """`arrow` as an Astropy table, with nulls masked."""
         return to_astropy(self.arrow)
 
     @property
@@ -52,6 +123,7 @@ class MatchResult:
 
     @cached_property
     def flag_counts(self) -> dict[str, int]:
+        """The number of rows with each `MatchFlag`."""
         flags = values(self.arrow["match_flags"])
         return {str(flag.name).lower(): int(np.count_nonzero(flags & flag.value)) for flag in MatchFlag}
 
@@ -83,7 +155,12 @@ class MatchResult:
         )
 
     def write(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the table and `meta`, in the format that the suffix names."""
         write_table(self.arrow, path, overwrite=overwrite, meta=self.meta)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Makes the result itself a table, for a model's `predict` or a further `agnz.match`."""
+        return self.arrow.__arrow_c_stream__(requested_schema)
 
     def __len__(self) -> int:
         return len(self.arrow)

@@ -30,8 +30,9 @@ _NAMES = [
     "ra dec", "_RAJ2000 _DEJ2000", "RAJ2000 DEJ2000", "RAJ2000 DECJ2000", "RA_J2000 DEC_J2000",
     "RA_ICRS DE_ICRS", "RAdeg DEdeg", "ra_deg dec_deg", "ra_deg_cont dec_deg_cont",
     "col_ra_deg_cont col_dec_deg_cont", "ALPHA_J2000 DELTA_J2000", "raMean decMean", "raStack decStack",
-    "coord_ra coord_dec", "RA_Source DEC_Source", "ra de", "ra_hms_cont dec_dms_cont",
-    "col_ra_hms_cont col_dec_dms_cont", "ra_hms dec_dms", "ra_str dec_str",
+    "coord_ra coord_dec", "right_ascension declination", "target_ra target_dec", "RA_Source DEC_Source",
+    "ra de", "ra_hms_cont dec_dms_cont", "col_ra_hms_cont col_dec_dms_cont", "ra_hms dec_dms",
+    "ra_str dec_str",
 ]  # fmt: skip
 # The CDS writes hours, minutes and seconds in columns of their own, and likewise the declination's sign.
 _SPLIT_NAMES = ["RAh RAm RAs DEd DEm DEs", "RAh RAm RAs DECd DECm DECs"]

@@ -123,6 +123,26 @@ RADIO_SURVEYS = (
     # Its columns are LoTSS's, so it would otherwise be given LoTSS's frequency.
     _made_with_pybdsf("LoLSS", "LOL", 54.0, "arcsec"),
     RadioSurvey(
+        name="TGSS",
+        signature=("TGSSADR Mosaic_name",),
+        designation="TGSS",
+        ra_error=UsualColumn("E_RA e_RAJ2000", "arcsec"),
+        dec_error=UsualColumn("E_DEC e_DEJ2000", "arcsec"),
+        flux=UsualColumn("Total_flux Stotal", "mJy"),
+        frequency_mhz=150.0,
+        multi_component=(("Source_code Code", "[MC]"),),
+    ),
+    RadioSurvey(
+        name="GLEAM",
+        signature=("int_flux_wide Fintwide",),
+        ra_error=UsualColumn("err_RAJ2000 e_RAJ2000", "deg"),
+        dec_error=UsualColumn("err_DEJ2000 e_DEJ2000", "deg"),
+        flux=UsualColumn("int_flux_wide Fintwide", "Jy"),
+        frequency_mhz=200.0,
+        size=UsualColumn("a_wide awide", "arcsec"),
+        beam=UsualColumn("psf_a_wide psfawide", "arcsec"),
+    ),
+    RadioSurvey(
         name="Selavy",
         signature=("ra_deg_cont ra_hms_cont",),
         ra_error=UsualColumn("ra_err", "arcsec"),
