@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 import agnz
-from agnz.catalogue import append_columns, as_arrow, sample_rows
+from agnz.catalogue import as_arrow, sample_rows
 from agnz.core.arrays import Bools, Floats, Ints
-from agnz.core.columns import floats, from_numpy, require_column
+from agnz.core.columns import append_columns, floats, from_numpy, require_column
 from agnz.core.errors import AgnzError, option
 from agnz.core.jit import keep_freed_memory
 from agnz.core.threads import map_ranges
 from agnz.models.deferred import CHUNK_ROWS, HELD_ROWS, DeferredPDF
+from agnz.models.judge import Judge, check_reading, judged_reading
 from agnz.models.labels import (  # noqa: F401
     CLASS_COLUMNS,
     NARROWED,
@@ -124,6 +125,10 @@ class Model(ABC):
     def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
         """The (n, classes) probabilities for sources known to lie at the (n,) redshifts `z`."""
         raise AgnzError(f"the model {self.name} cannot classify sources at a known redshift")
+
+    def judge(self) -> Judge | None:
+        """The model whose likelihood tells whether a catalogue is being read rightly: by default, itself."""
+        return self if isinstance(self, Judge) else None
 
     def members(self) -> list[Model]:
         """The separately fitted models that this one averages. Their spread is a measure of its error."""
@@ -256,13 +261,16 @@ class Predictor:
             known_z = known_redshift_column(sample, known_z)
         keep_freed_memory()
         photometry = sample if known_z is None else sample.drop_columns(known_z)
+        options = ReadOptions(**reading)
+        if filters := options.filter_bands():
+            model = model.with_filters(filters)
         request = with_radio(model.request) if luminosity else model.request
-        column_map = resolve(photometry, request, ReadOptions(**reading))
+        column_map = judged_reading(model.judge(), resolve(photometry, request, options), sample)
         luminosities = None
         if luminosity:
-            bands = [band for band in column_map.request.bands if band.name in column_map.to_dict()["bands"]]
+            bands = [band for band in column_map.request.bands if band.name in column_map.bands]
             luminosities = Luminosities.plan(bands, model.classes, model.redshift_class, cosmology)
-        predictor = cls(
+        return cls(
             model=model,
             column_map=column_map,
             reading=reading,
@@ -274,11 +282,10 @@ class Predictor:
             summaries=summaries,
             notes=_redshift_notes(sample, column_map, known_z),
         )
-        predictor.check(sample)
-        return predictor
 
     def check(self, rows: pa.Table) -> None:
         """Stop if these rows, such as another file's, clearly contradict the way that columns are read."""
+        check_reading(self.model.judge(), self.column_map, rows)
 
     @property
     def columns(self) -> list[str]:
@@ -357,7 +364,9 @@ class Predictor:
             "read_options": self.reading,
             "column_map": self.column_map.to_dict(),
             "notes": self.notes,
-            "citations": model.provenance.get("citations", ()),
+            "citations": list(
+                dict.fromkeys([*model.provenance.get("citations", ()), *self.column_map.citations])
+            ),
             "redshift_prior": _binned_prior(model),
         }
         return json.loads(json.dumps(record, default=str))

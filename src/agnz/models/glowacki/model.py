@@ -37,6 +37,7 @@ from agnz.models.glowacki.largess import (
     read_largess,
 )
 from agnz.models.storage import read_archive
+from agnz.models.trained import TrainedModel, load_builtin
 from agnz.photometry import BANDS, Photometry, Request
 from agnz.photometry.units import flux_of_magnitude
 from agnz.redshift import MixturePDF
@@ -71,7 +72,9 @@ class GlowackiModel(Model):
         {"citations": ("Glowacki et al. 2017, arXiv:1709.08634", "Ching et al. 2017, MNRAS 464, 1306")}
     )
     # The training magnitudes are as catalogued, with no correction for dust.
-    request = Request(tuple(BANDS[band] for band in _BANDS), deredden=False, required=_BANDS)
+    request = Request(
+        tuple(BANDS[band] for band in _BANDS), deredden=False, with_context=False, required=_BANDS
+    )
 
     def __init__(
         self,
@@ -91,6 +94,9 @@ class GlowackiModel(Model):
         for array in (arrays_of(self.classifier) | arrays_of(self.estimator)).values():
             digest.update(array.tobytes())
         return {"name": self.name, "flux_cut": self.flux_cut, "parameters": digest.hexdigest()}
+
+    def judge(self) -> TrainedModel:
+        return load_builtin("radio")
 
     def infer(self, photometry: Photometry) -> Inference:
         values, errors = np.transpose([photometry.magnitude(band, "vega") for band in _BANDS], (1, 2, 0))

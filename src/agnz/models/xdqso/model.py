@@ -23,6 +23,7 @@ from agnz.models.storage import (
     unpack_mixture,
     write_archive,
 )
+from agnz.models.trained import TrainedModel, load_builtin
 from agnz.models.xdqso.densities import (
     BIN_CENTRES,
     I_MAX,
@@ -101,6 +102,9 @@ class XDQSO(Model):
         if isinstance(surveys, str) or set(surveys) - SURVEYS.keys():
             raise AgnzError(f"surveys must be a list from {', '.join(SURVEYS)}, not {surveys!r}")
         return self.fits[self._fit_for[_survey_bits([SURVEYS[name][0] for name in surveys])]]
+
+    def judge(self) -> TrainedModel:
+        return load_builtin("quasar")
 
     def infer(self, photometry: Photometry) -> Inference:
         photometry = photometry.only(self.request.names)

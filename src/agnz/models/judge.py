@@ -1,0 +1,148 @@
+"""Letting a model judge how a catalogue is read, by the likelihood of its rows under rival readings.
+
+Under the wrong magnitude system or flux unit, sources have colours that nothing in the sky has.
+"""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import pyarrow as pa
+
+from agnz.core.arrays import Floats
+from agnz.core.errors import AgnzError
+from agnz.core.flags import Quality
+from agnz.models.coordinates import Coordinates
+from agnz.photometry import BANDS, WISE, ColumnMap, Photometry, Rival
+from agnz.photometry.units import magnitude_of_flux
+
+_MOST_ROWS = 256
+_LEAST_SIGNAL_TO_NOISE = 3.0
+_HIGHEST_REDSHIFT = 8.0
+# In ln L, for the median row. A sample's rows share the model's errors, so their evidence cannot be summed:
+# the margin asked of one row only shrinks, with the root of their number, to that asked of a million.
+_ONE_ROW_MARGIN, _TO_OVERTURN, _TO_SETTLE = 5.0, 2.0, 3.0
+# Blends and bad photometry fit no reading. Their density is about this, and this much less for each band.
+_LOG_OUTLIER, _LOG_OUTLIER_PER_BAND = -8.0, -2.0
+# The errors are data too: no stack of WISE's images has much under a tenth of AllWISE's noise.
+_LOG_TOO_DEEP, _NOISE_SHARES = -4.0, (0.06, 0.15)
+_ROUGHEST_ERROR = 0.2
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """A model that knows how likely any photometry is."""
+
+    @property
+    def coordinates(self) -> Coordinates: ...
+
+    def log_density(self, photometry: Photometry) -> Floats:
+        """(n,) ln of the density of each row in `coordinates`."""
+
+
+def judged_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> ColumnMap:
+    """The reading to use. One that nothing in the file speaks for is settled here, or the user is asked."""
+    verdicts = _verdicts(judge, column_map, sample)
+    for rival, gaps in verdicts:
+        is_unanimous = not _wins_in_part(-gaps)
+        if rival.must_settle and _wins(gaps, _TO_SETTLE) and is_unanimous:
+            return judged_reading(judge, rival.column_map, sample)
+        _stop_if_it_wins(rival, gaps)
+    for rival, gaps in verdicts:
+        if rival.must_settle and not _wins(-gaps, _TO_SETTLE):
+            columns = ", ".join(str(reading.value) for reading in rival.changes)
+            raise AgnzError(
+                f"neither the names nor the values of {columns} tell how to read them; "
+                f"add {rival.insist} or {rival.adopt}"
+            )
+    return column_map
+
+
+def check_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> None:
+    """Stop if these rows clearly contradict a reading that is already settled."""
+    for rival, gaps in _verdicts(judge, column_map, sample):
+        _stop_if_it_wins(rival, gaps)
+
+
+def _stop_if_it_wins(rival: Rival, gaps: Floats) -> None:
+    if _wins_in_part(gaps) and _wins_in_part(-gaps):
+        raise AgnzError(
+            f"in {np.mean(gaps > _ONE_ROW_MARGIN):.0%} of the rows, {rival.claim}; in others they do not. "
+            f"Put all rows on one system, or add {rival.insist} if they are already"
+        )
+    if _wins(gaps, _TO_OVERTURN) or _wins_in_part(gaps):
+        raise AgnzError(
+            f"{rival.claim}: {np.mean(gaps > 0):.0%} of the rows tried fit the model better that way. "
+            f"Add {rival.adopt}, or {rival.insist} if the present reading is right"
+        )
+
+
+def _wins(gaps: Floats, margin: float) -> bool:
+    return _median(gaps) > margin + (_ONE_ROW_MARGIN - margin) / len(gaps) ** 0.5
+
+
+def _wins_in_part(gaps: Floats) -> bool:
+    """Whether too many rows to be chance would each win alone, as when two catalogues have been stacked."""
+    return np.count_nonzero(gaps > _ONE_ROW_MARGIN) > 2 + len(gaps) / 10
+
+
+def _median(gaps: Floats) -> float:
+    return statistics.median(gaps.tolist())  # far quicker than NumPy's on a few rows
+
+
+def _verdicts(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> list[tuple[Rival, Floats]]:
+    """The rivals that some row can speak to, the strongest first, each with its `evidence`."""
+    rivals = column_map.rivals()
+    if judge is None or not rivals or not len(sample):
+        return []
+    found = evidence(judge, column_map.extract(sample), [rival.gains for rival in rivals])
+    verdicts = [(rival, gaps) for rival, gaps in zip(rivals, found, strict=True) if len(gaps)]
+    return sorted(verdicts, key=lambda verdict: -_median(verdict[1]))
+
+
+def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str, float]]) -> list[Floats]:
+    """For each rival, the ln of its likelihood over the present reading's, in the rows that can tell.
+
+    A rival gives the factor by which it changes each band's flux; NaN if it takes a band for a redshift.
+    """
+    known = dict(zip(judge.coordinates.names, judge.coordinates.softenings, strict=True))
+    photometry = photometry.only([band for band in photometry.bands if band in known])
+    softenings = np.array([known[band] for band in photometry.bands])[:, None]
+    usual_noise = np.array([BANDS[band].noise if band in WISE else 0.0 for band in photometry.bands])[:, None]
+    # An assumed error follows from the reading, so it cannot show that a value is too faint to count.
+    is_assumed = (photometry.flags & int(Quality.ASSUMED_ERRORS) > 0) & (photometry.flux > 0)
+    capped = np.minimum(photometry.error, _ROUGHEST_ERROR * photometry.flux)
+    errors_in_use = np.where(is_assumed & ~photometry.is_limit, capped, photometry.error)
+    is_detected = (photometry.flux > _LEAST_SIGNAL_TO_NOISE * errors_in_use) & ~photometry.is_limit
+
+    # Each rival adds two batches of the same rows: as they are read now, and as it reads them.
+    fluxes, errors, limits, corrections, floors = [], [], [], [], []
+    for rival in rivals:
+        gains = np.array([rival.get(band, 1.0) for band in photometry.bands])[:, None]
+        is_changed = gains != 1
+        rows = np.flatnonzero((is_changed & is_detected).any(axis=0))[:_MOST_ROWS]
+        # A faint value could be a limit in one reading and a density in the other, which do not compare.
+        gate = np.where(is_changed & ~is_detected[:, rows], np.nan, 1.0)
+        flux, error = photometry.flux[:, rows] * gate, errors_in_use[:, rows] * gate
+        for gain in (1.0, gains):
+            fluxes.append(flux * gain)
+            errors.append(error * gain)
+            # From a density in asinh magnitudes to one in plain magnitudes, which a gain only shifts.
+            slopes = np.where(is_changed, fluxes[-1] / np.hypot(fluxes[-1], 2 * softenings), 1.0)
+            corrections.append(np.log(np.fmin(slopes, 1.0)).sum(axis=0))
+        if (dropped := np.isnan(gains[:, 0])).any():
+            # The dimension that this rival drops still has to be explained: as a redshift.
+            typed = magnitude_of_flux(flux[dropped][0])
+            corrections[-1] += np.where(typed < _HIGHEST_REDSHIFT, -np.log(_HIGHEST_REDSHIFT), -np.inf)
+        limits += [photometry.is_limit[:, rows] & ~is_changed] * 2
+        floors += [_LOG_OUTLIER + _LOG_OUTLIER_PER_BAND * np.isfinite(flux).sum(axis=0)] * 2
+
+    flux, error, is_limit = (np.concatenate(parts, axis=1) for parts in (fluxes, errors, limits))
+    both = Photometry(photometry.bands, flux, error, is_limit, np.zeros(flux.shape[1], np.int32))
+    totals = np.logaddexp(judge.log_density(both) + np.concatenate(corrections), np.concatenate(floors))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        least_noise = np.fmin.reduce(error / usual_noise, axis=0, initial=np.inf)
+    totals += np.interp(least_noise, _NOISE_SHARES, (_LOG_TOO_DEEP, 0.0))
+    each = np.split(totals, np.cumsum([len(part) for part in corrections])[:-1])
+    return [rival - present for present, rival in zip(each[::2], each[1::2], strict=True)]

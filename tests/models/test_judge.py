@@ -1,0 +1,143 @@
+"""Readings that the model overturns, settles or lets pass. Simulated sources, then real ones."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import agnz
+from agnz.catalogue import as_arrow, open_catalogue, write_table
+from agnz.cli.app import main
+from agnz.core.columns import floats
+from agnz.models import Predictor
+from agnz.models.coordinates import Coordinates
+from agnz.models.judge import evidence
+from agnz.photometry import BANDS, Photometry, resolve
+from agnz.photometry.units import flux_of_magnitude, magnitude_of_flux
+
+TYPICAL_QUASAR = {"u": 18.9, "g": 18.7, "r": 18.5, "i": 18.4, "z": 18.4, "w1": 17.6, "w2": 17.0}  # AB
+
+
+def quasars(n, system, wise="W{}mag", error="e_W{}mag"):
+    rng = np.random.default_rng(0)
+    offset, columns = rng.uniform(-1, 1, n) * (n > 1), {"ebv": np.zeros(n)}
+    for band, typical in TYPICAL_QUASAR.items():
+        magnitudes = typical + offset + rng.normal(0, 0.05, n)
+        if band in "ugriz":
+            columns |= {f"modelMag_{band}": magnitudes, f"modelMagErr_{band}": np.full(n, 0.03)}
+        else:
+            columns[wise.format(band[1])] = magnitudes - BANDS[band].ab_offset * (system == "vega")
+            columns[error.format(band[1])] = np.full(n, 0.04)
+    return pa.table(columns)
+
+
+def answers(table, model="quasar", **options):
+    return floats(agnz.load(model).predict(table, **options).arrow["z_median"])
+
+
+@pytest.mark.parametrize("n", [1, 400])
+@pytest.mark.parametrize("model", ["quasar", "radio"])
+def test_ab_under_a_vega_name_stops_and_either_option_is_obeyed(model, n):
+    with pytest.raises(agnz.AgnzError, match=r'like AB.*wise_system="ab"'):
+        answers(quasars(n, "ab"), model)
+    right = answers(quasars(n, "vega"), model)
+    assert_allclose(answers(quasars(n, "ab"), model, wise_system="ab"), right, atol=2e-3)
+    assert not np.allclose(answers(quasars(n, "ab"), model, wise_system="vega"), right, atol=0.01)
+
+
+def test_errors_that_wise_cannot_reach_count_against_a_reading():
+    table = quasars(50, "ab").select(["W1mag", "W2mag", "e_W1mag", "e_W2mag"])
+    with pytest.raises(agnz.AgnzError, match="like AB"):
+        answers(table, "radio")
+
+
+def test_a_published_model_borrows_a_judge():
+    table = {"W1mag": [17.1, 17.4], "W2mag": [16.6, 16.9], "W3mag": [15.4, 15.7]}
+    table |= {f"e_{name}": [0.05, 0.05] for name in table}
+    with pytest.raises(agnz.AgnzError, match="like AB"):
+        answers(table, "glowacki2017")
+
+
+@pytest.mark.parametrize("system", ["ab", "vega"])
+def test_bare_names_are_settled_by_the_evidence(system):
+    bare = quasars(30, system, "w{}", "w{}_err")
+    assert_allclose(answers(bare), answers(quasars(30, "vega")), atol=2e-3)
+
+
+def test_bare_names_that_the_evidence_cannot_settle_are_asked_about():
+    with pytest.raises(agnz.AgnzError, match=r'wise_system="vega" or wise_system="ab"'):
+        answers({"w1": [17.0], "w1_err": [0.1], "w2": [16.7], "w2_err": [0.2]})
+
+
+def test_fluxes_that_are_out_by_a_thousand_stop():
+    table = quasars(20, "ab")
+    for band in "12":
+        flux = 10 ** (0.4 * (23.9 - floats(table[f"W{band}mag"])))
+        table = table.drop_columns([f"W{band}mag", f"e_W{band}mag"])
+        table = table.append_column(f"w{band}_mjy", [flux]).append_column(f"w{band}_mjy_err", [0.04 * flux])
+    with pytest.raises(agnz.AgnzError, match="uJy"):
+        answers(table)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_a_stack_of_two_systems_stops_in_any_order(order, tmp_path, capsys):
+    parts = [quasars(3000, "vega"), quasars(1000, "ab")][order]
+    with pytest.raises(agnz.AgnzError, match="one system"):
+        answers(pa.concat_tables(parts))
+    for number, part in enumerate([quasars(3000, "vega"), quasars(5, "ab")][order]):
+        write_table(part, tmp_path / f"{number}.fits")
+    assert main(["predict", str(tmp_path), "-m", "quasar", "-o", "-"]) == 1
+    printed = capsys.readouterr()
+    assert "like AB" in printed.err
+    assert not printed.out
+
+
+class OneBand:
+    """Sources with i = 22 +- 1 in plain magnitudes, as a density in very soft asinh ones."""
+
+    coordinates = Coordinates((BANDS["i"],), (3.0,), 1.0)
+
+    def log_density(self, photometry):
+        flux = photometry.flux[0]
+        step = (magnitude_of_flux(flux * 1.0001, 3.0) - magnitude_of_flux(flux, 3.0)) / (
+            -2.5 * np.log10(1.0001)
+        )
+        return np.nan_to_num(stats.norm.logpdf(magnitude_of_flux(flux), 22) - np.log(step))
+
+
+def test_evidence_is_a_ratio_of_densities_of_the_same_numbers():
+    magnitudes = np.array([21.0, 22.0, 23.0])
+    flux = flux_of_magnitude(magnitudes)[0][None]
+    (gaps,) = evidence(OneBand(), Photometry.of(("i",), flux), [{"i": 10**0.4}])
+    assert_allclose(
+        gaps, stats.norm.logpdf(magnitudes - 1, 22) - stats.norm.logpdf(magnitudes, 22), atol=2e-3
+    )
+
+
+def test_a_band_is_taken_for_a_redshift_only_if_it_could_be_one():
+    flux = flux_of_magnitude(np.array([1.5, 15.0]))[0][None]
+    (gaps,) = evidence(OneBand(), Photometry.of(("i",), flux), [{"i": np.nan}])
+    assert gaps[0] > 5 and gaps[1] <= 0
+
+
+@pytest.mark.parametrize("name", ["radio", "quasar"])
+def test_no_real_table_is_stopped(name, shared):
+    model, judged = agnz.load(name), 0
+    for path in shared.glob("data/*/*.parquet"):
+        sample = open_catalogue(path).head(400) if path.parent.name != "spectra" else pa.table({})
+        try:
+            judged += bool(resolve(sample, model.request).rivals())
+        except agnz.AgnzError:
+            continue  # it has none of the model's bands
+        Predictor.plan(model, sample)
+    assert judged > 15
+
+
+def test_real_quasars_in_ab_are_stopped(shared):
+    table = as_arrow(shared / "data/quasars/dr5q.parquet")
+    for band in ("w1", "w2"):
+        place = table.schema.get_field_index(f"{band}mpro")
+        table = table.set_column(place, f"{band}mpro", [floats(table[place]) + BANDS[band].ab_offset])
+    with pytest.raises(agnz.AgnzError, match="like AB"):
+        answers(table)
