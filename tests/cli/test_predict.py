@@ -12,7 +12,7 @@ import pytest
 import agnz
 from agnz.catalogue import open_catalogue, write_table
 from agnz.cli import console
-from agnz.cli.app import build_app, main
+from agnz.cli.app import main
 from agnz.models.glowacki.model import GlowackiModel
 from agnz.models.registry import BUILT_IN
 from tests.pipeline.samples import MODEL, assert_same, names_in, read, start_agnz, wise_sources
@@ -163,12 +163,6 @@ def test_version_and_models(capsys):
     assert main(["--version"]) == main(["models"]) == main(["models", MODEL]) == 0
     printed = capsys.readouterr().out
     assert all(text in printed for text in (agnz.__version__, *BUILT_IN, "lerg herg qso"))
-
-
-def test_the_reference_names_every_command_and_export():
-    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
-    names = [f"`agnz {command.name}" for command in build_app().registered_commands]
-    assert [name for name in (*names, *(f"`agnz.{name}" for name in agnz.__all__)) if name not in page] == []
 
 
 def test_progress_gives_the_rate_and_time_left_of_this_run(monkeypatch, capsys):

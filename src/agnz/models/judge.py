@@ -50,7 +50,7 @@ def judged_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table)
             return judged_reading(judge, rival.column_map, sample)
         _stop_if_it_wins(rival, gaps)
     for rival, gaps in verdicts:
-        if rival.must_settle and not _wins(-gaps, _TO_SETTLE):
+        if rival.must_settle and _median(gaps) > -_TO_SETTLE:
             columns = ", ".join(str(reading.value) for reading in rival.changes)
             raise AgnzError(
                 f"neither the names nor the values of {columns} tell how to read them; "
