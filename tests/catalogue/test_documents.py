@@ -6,10 +6,11 @@ import zipfile
 
 import openpyxl
 import pytest
+from astropy.table import Table
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agnz.catalogue import open_catalogue
+from agnz.catalogue import as_arrow, open_catalogue
 from agnz.core.columns import unit_of
 from agnz.core.errors import AgnzError
 
@@ -145,9 +146,34 @@ def test_selavy_text_has_units_and_a_blank_last_column(opened):
     assert unit_of(table.field("flux_int")) == "mJy"
 
 
+VOTABLE = """<VOTABLE version="1.4"><RESOURCE><TABLE nrows="3">
+<FIELD name="name" datatype="char" arraysize="*"/><FIELD name="S" datatype="float" unit="mJy"/>
+<FIELD name="n" datatype="short"><VALUES null="-1"/></FIELD><FIELD name="ok" datatype="boolean"/>
+<DATA><TABLEDATA>
+<TR><TD>a &amp; b/c</TD> <TD>1.5</TD><TD>-1</TD><TD>true</TD></TR>
+<TR> <TD/><TD>NaN</TD><TD>+2</TD><TD/></TR><TR><TD> &#62;0012 </TD><TD></TD><TD>3</TD><TD>false</TD></TR>
+</TABLEDATA></DATA></TABLE></RESOURCE></VOTABLE>"""
+
+
+@pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("", ""),
+        ("true", "T"),
+        (">3<", ">0x1F<"),
+        ("a &amp; b", "<![CDATA[<TD>]]>"),
+        ("<TR> ", "<!-- <TD> --><TR>"),
+    ],
+)
+def test_votable_rows_are_read_as_astropy_reads_them(change, opened):
+    source = opened(VOTABLE.replace(*change), "in.xml")
+    assert source.read().equals(as_arrow(Table.read(source.paths[0], format="votable")), check_metadata=True)
+
+
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.sampled_from([MRT, IPAC, *LATEX.values()]),
+    st.sampled_from([MRT, IPAC, VOTABLE, *LATEX.values()]),
     st.integers(0, 500),
     st.integers(0, 9),
     st.text("{}&\\| -9\n"),

@@ -13,14 +13,14 @@ from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 
-from agnz.catalogue import as_arrow, fits, open_catalogue, to_astropy, write_table
+from agnz.catalogue import as_arrow, formats, open_catalogue, to_astropy, write_table
 from agnz.core.columns import make_table, unit_of
 from agnz.core.errors import AgnzError
 
 
 @pytest.mark.parametrize("suffix", ["fits", "fits.gz", "parquet", "csv", "ecsv", "hdf5"])
 def test_chunks_run_across_the_files_of_a_directory(suffix, tmp_path, tiny_blocks, monkeypatch):
-    monkeypatch.setattr(fits, "PIECE_BYTES", 200)
+    monkeypatch.setattr(formats, "PIECE_BYTES", 200)
     for name, rows in {
         "part-2": range(130),
         "part-9": range(0),

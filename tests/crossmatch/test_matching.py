@@ -220,7 +220,7 @@ def test_the_reference_is_streamed(tmp_path, monkeypatch):
     write_table(
         {"ra": rng.uniform(0, 6, n), "dec": rng.uniform(0, 6, n), "w1mpro": np.ones(n)}, tmp_path / "w.fits"
     )
-    monkeypatch.setattr("agnz.catalogue.fits.PIECE_BYTES", 2**17)
+    monkeypatch.setattr("agnz.catalogue.formats.PIECE_BYTES", 2**17)
     monkeypatch.setattr(reference, "CHUNK_ROWS", 5000)
     radio = {"ra": [1.0, 2.0], "dec": [1.0, 2.0]}
     match(radio, scene())

@@ -87,7 +87,9 @@ def _as_floats(cells: pa.Array) -> pa.Array:
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:
-    return not any(matches(some, pattern).false_count for some in (cells[:16], cells))
+    """Python tries a few cells first, since Arrow compiles the pattern anew at every call."""
+    few = filter(None, cells[:4].to_pylist())
+    return all(re.fullmatch(pattern, cell) for cell in few) and not matches(cells, pattern).false_count
 
 
 def _without(text: pa.Array, blanks: Sequence[str]) -> pa.Array:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from agnz.catalogue import convert, formats
 from agnz.catalogue.cells import declared_cells
-from agnz.catalogue.formats import PIECE_BYTES, Meta, TableFile, Write
+from agnz.catalogue.formats import Meta, TableFile, Write
 from agnz.core import columns
 from agnz.core.errors import AgnzError
 from agnz.core.threads import ordered_map
@@ -86,6 +86,8 @@ class Storage:
         """Values, (n, *shape), ready to be assigned to stored cells."""
         if self.code == "A":
             return columns.fixed_width_text(column, self.size)
+        if self.code in "ED" and not (self.shape or column.null_count):
+            return columns.values(column)
         data, mask = columns.to_numpy(column, self.shape)
         if self.code == "L":
             return np.where(mask, 0, np.where(data, ord("T"), ord("F")))
@@ -206,7 +208,7 @@ class _StoredTable:
         """Each window is mapped alone and unmapped when done with, so resident memory stays small."""
         width = self.row.itemsize
         with formats.open_bytes(self.path) as file:
-            for first in range(start, self.n_rows, step := PIECE_BYTES // width):
+            for first in range(start, self.n_rows, step := formats.piece_rows(width)):
                 rows, offset = min(step, self.n_rows - first), self.offset + first * width
                 if isinstance(file, io.BufferedReader):
                     yield np.asarray(np.memmap(file, self.row, "r", offset, rows))
@@ -216,7 +218,11 @@ class _StoredTable:
 
     def decode(self, names: list[str], heap: bytes, records: NDArray[Any]) -> pa.Table:
         stored = [records[name] for name in names]
-        gathered = [np.empty(column.shape, column.dtype.newbyteorder("=")) for column in stored]
+        # Arrow's allocator reuses its pages, where NumPy's would fault new ones in for every window.
+        gathered = [
+            np.ndarray(one.shape, one.dtype.newbyteorder("="), pa.allocate_buffer(one.nbytes))
+            for one in stored
+        ]
         for first in range(0, len(records), step := max(_CACHE_BYTES // self.row.itemsize, 1024)):
             for target, column in zip(gathered, stored, strict=True):
                 target[first : first + step] = column[first : first + step]
@@ -258,12 +264,13 @@ def write_fits(file: IO[bytes], schema: pa.Schema, meta: Meta, name: str | None 
 
     def write(table: pa.Table) -> None:
         nonlocal row
-        row = tuple(map(_widened, row, table.columns, strict=False))
+        arrays = list(map(columns.whole, table.columns))
+        row = tuple(map(_widened, row, arrays, strict=True))
         if not runs:
             file.write(_header(schema, row, 0, meta, name))
         if not runs or row != runs[-1][0]:
             runs.append((row, file.tell(), 0))
-        _write_rows(file, row, table.columns)
+        _write_rows(file, row, arrays)
         runs[-1] = (row, runs[-1][1], runs[-1][2] + len(table))
 
     yield write
@@ -298,7 +305,7 @@ def _first_storage(kind: pa.DataType) -> Storage:
     return Storage(code, tuple(size or 0 for size in shape), zero=zero)
 
 
-def _widened(storage: Storage, column: pa.ChunkedArray) -> Storage:
+def _widened(storage: Storage, column: pa.Array) -> Storage:
     """The storage that holds these cells too. Integers with blanks take the next size, to spare a TNULL."""
     if storage.code == "A":
         return Storage("A", size=int(np.diff(columns.text_bytes(column)[1]).max(initial=storage.size)))

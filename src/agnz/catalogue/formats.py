@@ -138,6 +138,11 @@ def check_size(*, columns: int = 0, row_bytes: int = 0, whole_bytes: int = 0) ->
         )
 
 
+def piece_rows(row_bytes: int) -> int:
+    """How many rows to read at once: a power of two, so that chunks seldom straddle two pieces."""
+    return 1 << min(max(PIECE_BYTES // max(row_bytes, 1), 1).bit_length() - 1, 17)
+
+
 def choose_table[Table](
     path: Path, tables: Sequence[tuple[int, str, Table]], hdu: int | str | None
 ) -> tuple[Table, list[str]]:

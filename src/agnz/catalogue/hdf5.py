@@ -22,6 +22,7 @@ from agnz.catalogue.formats import (
     check_size,
     choose_table,
     parse_meta,
+    piece_rows,
 )
 from agnz.core import columns
 from agnz.core.errors import AgnzError, require
@@ -56,7 +57,7 @@ def open_hdf5(path: Path, format: str, hdu: int | str | None) -> TableFile:
         if node.name + _YAML in file:
             document = convert.parse_astropy_header([line.decode() for line in file[node.name + _YAML]])
             schema, meta = convert.with_astropy_header(schema, document), document["meta"].get(META_KEY)
-        read = partial(_read, path, node.name, n_rows, PIECE_BYTES // max(row_bytes, 1))
+        read = partial(_read, path, node.name, n_rows, piece_rows(row_bytes))
         return TableFile(schema, n_rows, read, meta=parse_meta(meta), notes=notes)
 
 

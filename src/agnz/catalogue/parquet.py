@@ -12,7 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from agnz.catalogue.convert import astropy_header, parse_astropy_header, with_astropy_header
-from agnz.catalogue.formats import META_KEY, PIECE_BYTES, Meta, TableFile, Write, check_size, parse_meta
+from agnz.catalogue.formats import (
+    META_KEY,
+    PIECE_BYTES,
+    Meta,
+    TableFile,
+    Write,
+    check_size,
+    parse_meta,
+    piece_rows,
+)
 from agnz.core.columns import cell_layout, is_text, skip_rows
 from agnz.core.threads import thread_count
 
@@ -34,7 +43,7 @@ def open_parquet(path: Path, format: str, hdu: int | str | None) -> TableFile:
 
 
 def _read(path: Path, schema: pa.Schema, start: int) -> Iterator[pa.Table]:
-    rows = min(PIECE_BYTES // _row_bytes(schema), 1 << 17)
+    rows = piece_rows(_row_bytes(schema))
     # A buffered stream holds a page of each column, where the default holds a whole row group.
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         for group in range(file.num_row_groups):

@@ -15,16 +15,16 @@ from agnz.core.arrays import Bools
 
 SAMPLE_ROWS = 2000
 FILLED_CELLS = 50
-PIECE_ROWS = 1 << 17
+_PIECE_ROWS = 1 << 17
 _FILLERS = (0, -1, 99, -99, 999, -999, 9999, -9999)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def sample_rows(table: pa.Table) -> pa.Table:
     """A fair draw of `SAMPLE_ROWS` distinct rows, then more, until every sparse column shows some values."""
-    if len(table) > PIECE_ROWS:
-        starts = range(0, len(table), PIECE_ROWS)
-        return merge_samples(_draw(table.slice(start, PIECE_ROWS)) for start in starts)
+    if len(table) > _PIECE_ROWS:
+        starts = range(0, len(table), _PIECE_ROWS)
+        return merge_samples(_draw(table.slice(start, _PIECE_ROWS)) for start in starts)
     return _draw(table)
 
 
@@ -39,7 +39,7 @@ def _draw(table: pa.Table) -> pa.Table:
     if chosen.all():
         return draw
     for drawn, column in zip(draw.columns, table.columns, strict=True):
-        if _is_filled(drawn).sum() < FILLED_CELLS:
+        if all(_is_filled(some).sum() < FILLED_CELLS for some in (drawn[:100], drawn)):
             chosen[np.flatnonzero(_is_filled(column)[order])[:FILLED_CELLS]] = True
     return table.take(columns.from_numpy(order[chosen])) if chosen.sum() > len(draw) else draw
 

@@ -22,7 +22,7 @@ import pyarrow as pa
 from agnz.catalogue import cells, formats
 from agnz.catalogue.convert import to_arrow
 from agnz.catalogue.formats import TableFile
-from agnz.catalogue.sample import PIECE_ROWS, merge_samples, sample_rows
+from agnz.catalogue.sample import merge_samples, sample_rows
 from agnz.core.columns import (
     conform,
     distinct_names,
@@ -116,7 +116,7 @@ class Source:
         return ((path, self._sample(number, schema)) for number, path in enumerate(self.paths))
 
     def _sample(self, number: int, schema: pa.Schema) -> pa.Table:
-        rows = max(min(PIECE_ROWS, formats.PIECE_BYTES // (len(schema) or 1)), 1)
+        rows = max(formats.piece_rows(8 * len(schema)), 8192)
         pieces = regroup(self._file_tables(number, schema, 0), rows)
         samples = ordered_map(sample_rows, pieces, at_most=formats.READING_THREADS)
         return merge_samples(chain([empty_table(schema)], samples))

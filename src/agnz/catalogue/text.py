@@ -69,6 +69,11 @@ def text_start(opener: Opener) -> str:
         return file.read(_HEADER_BYTES) + file.readline(formats.MOST_ROW_BYTES)
 
 
+def _count_quotes(content: bytes) -> int:
+    """Several times as fast as `bytes.count`, and it lets other threads run."""
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord('"'))) if b'"' in content else 0
+
+
 @dataclass
 class TextRows:
     opener: Opener
@@ -133,15 +138,16 @@ class TextRows:
         with io.TextIOWrapper(self.opener(), "utf-8-sig", newline="") as file:
             file.read(offset)
             while text := file.read(size):
-                lines = [text, file.readline(formats.MOST_ROW_BYTES + 1)]
-                formats.check_size(row_bytes=len(lines[-1]) + len(text) - max(map(text.rfind, "\r\n")))
+                rest = file.readline(formats.MOST_ROW_BYTES + 1)
+                formats.check_size(row_bytes=len(rest) + len(text) - max(text.rfind("\n"), text.rfind("\r")))
                 # End outside quotes. If none closes soon, the odd one is a stray, as for arcseconds.
-                quotes = sum(line.count('"') for line in lines if '"' in line)
+                content, lines = text.encode(), [rest]
+                quotes = _count_quotes(content) + rest.count('"')
                 while quotes % 2 and len(lines) < 200:
                     lines.append(file.readline(formats.MOST_ROW_BYTES))
                     quotes += lines[-1].count('"')
-                yield offset, "".join(lines).encode()
-                offset += sum(map(len, lines))
+                yield offset, content + "".join(lines).encode()
+                offset += len(text) + sum(map(len, lines))
                 size = max(BLOCK_BYTES, BLOCK_BYTES * len(self.layout.schema) >> 10)
 
     def _typed(self, known: dict[str, Kinds], block: Block) -> tuple[dict[str, Kinds], pa.Table]:
@@ -199,8 +205,12 @@ class TextRows:
                 ),
             )
 
-        has_open_quote = b'"' in content and content.count(b'"') % 2 == 1
-        if not (has_open_quote or (b'"' in content and f'{layout.delimiter} "'.encode() in content)):
+        # pyarrow takes a quote after a padded separator for text, and runs on from one that is not closed.
+        has_open_quote = _count_quotes(content) % 2 == 1
+        if not (
+            has_open_quote
+            or (b'"' in content and b" " in content and f'{layout.delimiter} "'.encode() in content)
+        ):
             for types in (texts | floats, texts)[not floats :]:
                 with suppress(pa.ArrowInvalid):
                     table = parse(content, types)

@@ -63,7 +63,8 @@ def _flattened(table: pa.Table) -> pa.Table:
     taken, fields, arrays = {name.casefold() for name in table.schema.names}, [], []
     for field, column in zip(table.schema, table.columns, strict=True):
         if not pa.types.is_fixed_size_list(field.type):
-            fields, arrays = [*fields, field], [*arrays, column]
+            fields.append(field)
+            arrays.append(column)
             continue
         cells, width = columns.vector_cells(columns.whole(column))
         for index in range(width):

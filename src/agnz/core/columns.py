@@ -279,15 +279,9 @@ def fixed_width_text(column: Column, width: int | None = None) -> NDArray[np.byt
     array = whole(column)
     if array.null_count:
         array = array.cast(pa.string()).fill_null(text_scalar(""))
-    content, offsets = text_bytes(array)
-    lengths = np.diff(offsets)
-    width = width or int(lengths.max(initial=1))
-    cells = content[offsets[0] : offsets[-1]]
-    if len(cells) == len(array) * width:
-        return cells.view(f"S{width}")
-    padded = np.zeros((len(array), width), np.uint8)
-    padded[np.arange(width, dtype=np.int32) < lengths[:, None]] = cells
-    return padded.view(f"S{width}")[:, 0]
+    width = width or int(np.diff(text_bytes(array)[1]).max(initial=1))
+    content, offsets = text_bytes(pc.ascii_rpad(array.cast(pa.string()), width, "\0"))
+    return content[offsets[0] : offsets[-1]].view(f"S{width}")
 
 
 def text_scalar(text: str) -> pa.Scalar:
