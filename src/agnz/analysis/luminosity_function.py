@@ -140,13 +140,15 @@ class _Sources(NamedTuple):
     """Rows above the limit.
 
     Attributes:
-        probabilities: (rows, classes, cells), summing to 1 for each row, or to 0 for an unknown class.
+        photometric: (rows, classes, cells), summing to 1 for each row; or to 0 without an answer.
+        classes_given_z: (rows, classes), for the rows whose redshift is known; likewise.
         magnitude: AB, in the limiting band; at 1.4 GHz for the radio.
         headroom: the magnitudes by which the row could fade and still be in the sample.
         chance: of being one of the classes at all.
     """
 
-    probabilities: Floats
+    photometric: Floats
+    classes_given_z: Floats
     known_z: Floats
     magnitude: Floats
     headroom: Floats
@@ -156,7 +158,7 @@ class _Sources(NamedTuple):
 
 
 class _Chosen(NamedTuple):
-    """Which of some rows count, and their fields of `_Sources` after the first."""
+    """Which of some rows count, and their fields of `_Sources` after the first two."""
 
     rows: PredictedRows
     indices: Ints
@@ -242,15 +244,25 @@ class _Estimator:
 
     def _sources(self, chosen: _Chosen, kept: Ints | slice) -> _Sources:
         rows, indices, fields = chosen.rows, chosen.indices[kept], chosen.fields[:, kept]
-        probabilities = self._joint(rows.require_pdf()[indices], rows.probabilities[indices])
-        known = np.flatnonzero(rows.is_known[indices])
-        shares = np.ones((len(known), 1))
-        if probabilities.shape[1] > 1:
-            shares = rows.probabilities[indices[known]][:, self._columns]
-            shares = np.nan_to_num(shares / (shares.sum(axis=1, keepdims=True) + 1e-300))
-        probabilities[known] = 0
-        probabilities[known, :, np.searchsorted(self._edges[1:-1], fields[0, known], "right")] = shares
-        return _Sources(probabilities, *fields)
+        pdf, shares = rows.require_pdf()[indices], rows.probabilities[indices]
+        given_z = np.ones((len(indices), 1))
+        if isinstance(pdf, MixturePDF) and self._is_split(pdf):
+            given_z = shares[:, self._columns]
+            given_z = np.nan_to_num(given_z / (given_z.sum(axis=1, keepdims=True) + 1e-300))
+            if len(known := np.flatnonzero(rows.is_known[indices])):
+                shares[known[:, None], self._columns] = np.transpose(
+                    [pdf[known].class_share(c) for c in self.classes]
+                )
+        return _Sources(self._joint(pdf, shares), given_z, *fields)
+
+    def _with_known(self, sources: _Sources) -> Floats:
+        """The probabilities, with all of a row's in one cell where its redshift is known."""
+        if not len(known := np.flatnonzero(np.isfinite(sources.known_z))):
+            return sources.photometric
+        probabilities = np.where(np.isfinite(sources.known_z)[:, None, None], 0, sources.photometric)
+        cells = np.searchsorted(self._edges[1:-1], sources.known_z[known], "right")
+        probabilities[known, :, cells] = sources.classes_given_z[known]
+        return probabilities
 
     def sample(self) -> _Sources:
         """Make the first pass."""
@@ -277,17 +289,18 @@ class _Estimator:
             completeness=np.maximum(shares, LEAST_COMPLETENESS),
             prior=self._joint(*_given_brightness(model, self._limit.band.name, magnitude[:, 0])),
         )
-        if (rows := sample.probabilities.any(axis=(1, 2))).any():
-            weights = (sample.chance * sample.weight)[rows]
-            with threadpool_limits(1, "blas"):
-                self.population = fit_population(grid, sample.probabilities[rows], step[rows], weights)
+        with threadpool_limits(1, "blas"):
+            weights = sample.chance * sample.weight
+            self.population = fit_population(
+                grid, sample.photometric, self._with_known(sample), step, weights
+            )
 
     def _sums_of(self, sources: _Sources) -> Floats:
         """(4, classes + 1, bins): sources, Phi, its Poisson variance, and the Phi that rests on photometry.
 
         The last class is for rows that have a known redshift and nothing else.
         """
-        joint, is_known = sources.probabilities, np.isfinite(sources.known_z)
+        joint, is_known = self._with_known(sources), np.isfinite(sources.known_z)
         if self.population:
             borders = (self._steps[0, 1:] + self._steps[0, :-1]) / 2
             joint = joint * self.population.gain[np.searchsorted(borders, sources.magnitude)]
@@ -336,14 +349,13 @@ class _Estimator:
 
 def _given_brightness(model: Model, band: str, magnitudes: Floats) -> tuple[RedshiftPDF, Floats]:
     """The p(z) and the class probabilities of sources of which only one band is known."""
-    # A limit that no source could exceed says nothing, but gets an answer where the radio alone would not.
-    blank = next(
-        name for name in ("w1", *model.request.names) if name in model.request.names and name != band
-    )
-    flux = np.array([flux_of_magnitude(magnitudes)[0], np.full(len(magnitudes), 1e12)])
-    alone = Photometry.of((band, blank), flux, flux * [[0.02], [0.5]])
-    alone.is_limit[1] = True
-    found = model.infer(alone.only(model.request.names))
+    names = model.request.names
+    alone = Photometry.of((band,), flux_of_magnitude(magnitudes)[0][None]).only(names)
+    if band == "radio" or band not in names:
+        # A limit that no source could exceed says nothing, but gets an answer where the radio would not.
+        blank = alone.index("w1" if "w1" in names else next(name for name in names if name != band))
+        alone.flux[blank], alone.error[blank], alone.is_limit[blank] = 2e12, 1e12, True
+    found = model.infer(alone)
     assert found.pdf is not None
     return found.pdf, found.class_probabilities
 
@@ -471,7 +483,7 @@ def lf(
     wanted = estimator.classes if of_class is None else chosen_classes(run, of_class)
 
     sample = estimator.sample()
-    groups = _groups(estimator.classes, wanted, sample.probabilities.shape[1])
+    groups = _groups(estimator.classes, wanted, sample.photometric.shape[1])
     to_1400_mhz = float(np.median(sample.magnitude + sample.headroom)) - limit.magnitude
     shares = partial(table, shift=to_1400_mhz)
     bins.set_completeness(shares)

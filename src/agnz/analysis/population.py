@@ -64,14 +64,23 @@ class Population:
     draws: Floats
 
 
-def fit_population(grid: Grid, probabilities: Floats, steps: Ints, weights: Floats) -> Population:
-    """From the rows' (rows, classes, cells) `probabilities`, and the step of brightness that each is in."""
-    likelihood = _Likelihood(grid, probabilities, steps, weights / max(weights.max(), _TINY))
+def fit_population(
+    grid: Grid, photometric: Floats, probabilities: Floats, steps: Ints, weights: Floats
+) -> Population:
+    """From the rows' (rows, classes, cells) probabilities, and the step of brightness that each is in.
+
+    `probabilities` take known redshifts into account. The misfit is judged on the `photometric` ones, since
+    known redshifts would hide it. A row whose probabilities are all zero is ignored.
+    """
+    likelihood = _Likelihood(grid, photometric, steps, weights)
     best, precision = likelihood.peak()
     log_gain = likelihood.log_gain(best)
-    explained = 2 * likelihood.value(log_gain)
-    misfit = max(likelihood.misfit(log_gain), 0) / max(explained, _TINY)
+    misfit = max(likelihood.misfit(log_gain), 0) / max(2 * likelihood.value(log_gain), _TINY)
     support = 1 / (1 + (misfit / _TOLERATED_MISFIT) ** 2)
+    if probabilities is not photometric:
+        likelihood = _Likelihood(grid, probabilities, steps, weights)
+        best, precision = likelihood.peak()
+        log_gain = likelihood.log_gain(best)
 
     deviates = np.random.default_rng(0).standard_normal((len(best), _DRAWS))
     draws = best + np.linalg.solve(np.linalg.cholesky(precision).T, deviates).T
@@ -107,6 +116,8 @@ class _Likelihood:
     def __init__(self, grid: Grid, probabilities: Floats, steps: Ints, weights: Floats) -> None:
         count, classes, cells = grid.prior.shape
         rows = probabilities.reshape(len(steps), -1)
+        # No row counts for more than one, whatever the number of sources that it stands for.
+        weights = weights / weights.max() * rows.any(axis=1)
         self._rows = [(rows[steps == step], weights[steps == step]) for step in range(count)]
         self._prior = ((grid.prior + _TINY) * (grid.completeness[:, None] + _TINY)).reshape(count, -1)
         self._prior = (self._prior / self._prior.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -24,6 +24,7 @@ from agnz.core.files import PathLike
 from agnz.models import Model, load
 from agnz.models.labels import classes_meant
 from agnz.models.simulate import SimulatedSurvey, ab_magnitude, band_meant, checked_magnitudes, random_numbers
+from agnz.models.trained import TrainedModel
 from agnz.photometry import WISE, Band, Photometry, ReadKeywords, to_table
 from agnz.photometry.units import FLUX_UNITS, magnitude_of_flux
 
@@ -357,7 +358,7 @@ def completeness(
     bands, surveys, depth, like, noise, seed, **reading
         Your survey, as for `simulate`.
     drawn_from : Model, str or path, optional
-        Another model to draw the sources from.
+        Another model to draw the sources from. The published models use `radio` or `quasar`.
     sources : int
         How many to simulate in each cell.
     watch : function, optional
@@ -373,6 +374,8 @@ def completeness(
     >>> found = agnz.completeness("quasar", z_range=(2.2, 3.5), surveys=["sdss"], depth={"u": 22.0})
     """
     selector = load(model)
+    if drawn_from is None and not isinstance(selector, TrainedModel):
+        drawn_from = "radio" if "lerg" in selector.classes else "quasar"
     population = selector if drawn_from is None else load(drawn_from)
     classes, rng = _drawn_classes(population, of_class), random_numbers(seed)
     survey = SimulatedSurvey.plan(
