@@ -189,7 +189,9 @@ class _Estimator:
         even = np.exp(np.arange(np.log(lowest + 0.04), np.log(highest + 0.04), _CELL_WIDTH)) - 0.04
         self._edges = np.unique(np.clip([*even, *bins.z_edges, highest], lowest, highest).round(6))
         self._z = (self._edges[1:] + self._edges[:-1]) / 2
-        self._reservoir, self._steps = Reservoir(_FITTED_ROWS), np.zeros((3, 1))
+        self._reservoir = Reservoir(_FITTED_ROWS)
+        #: The mean magnitude, headroom and spectral index in each step of brightness.
+        self._steps: Floats = np.zeros((3, 1))
         self.population: Population | None = None
         self.census, self.too_faint, self.known = Census(), 0, 0
         self.placed = self.unplaced = 0.0

@@ -215,7 +215,7 @@ def _passes(cut: Cut, rows: pa.Table, photometry: Photometry, observed: Sequence
             with np.errstate(all="ignore"):
                 passes = _value_of(tree.body, value_named)
         except SyntaxError, KeyError, TypeError, OverflowError, RecursionError:
-            passes = None
+            passes = np.empty(0)
     if np.asarray(passes).dtype != bool or np.shape(passes) != (len(rows),):
         raise AgnzError(f"a cut is true or false for each row, as 'w1 - w2 > 0.8' is; {cut!r:.100} is not")
     return np.asarray(passes)
@@ -263,7 +263,7 @@ class _Cuts:
         self._sought = f"{criteria} > {self._threshold:g}" if criteria else ""
 
         def judge(rows: PredictedRows) -> tuple[pa.Table, Bools]:
-            if criteria is None:
+            if criteria is None or self._threshold is None:
                 return rows.table, np.ones(len(rows), bool)
             is_ruled_out = np.any(list(criteria.ruled_out(rows).values()), axis=0)
             return rows.table, (criteria.probability(rows) > self._threshold) & ~is_ruled_out

@@ -1,7 +1,6 @@
 """A flux-limited sample: each source's luminosity, its bin, and the volume in which it would be seen."""
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +68,7 @@ class Limit:
             )
         keyword = "flux_limit" if self.is_radio else "magnitude_limit"
         self.magnitude = checked_magnitudes(
-            increasing([limit], option(keyword)).item(), self.band.name, keyword
+            increasing(np.array([limit]), option(keyword)).item(), self.band.name, keyword
         ).item()
         choices = [RADIO_POWER] if self.is_radio else list(ABSOLUTE_MAGNITUDES)
         self.quantity = (quantity or choices[0]).lower()
@@ -125,7 +124,7 @@ class Bins:
         z_bins: ArrayLike | None,
         luminosity_bins: ArrayLike | None,
     ) -> None:
-        if not (isinstance(area, Real) and 0 < area <= _WHOLE_SKY + 1):
+        if not (isinstance(area, int | float | np.number) and 0 < area <= _WHOLE_SKY + 1):
             raise AgnzError(f"{option('area')} is in square degrees, above 0 and up to 41,253; not {area!r}")
         usual_z, width, widest = _RADIO_BINS if limit.is_radio else _QUASAR_BINS
         z_bins = np.unique(np.clip(usual_z, *z_range)) if z_bins is None else z_bins
@@ -203,6 +202,8 @@ def _luminosity_edges(given: ArrayLike | None, width: float, widest: tuple[float
     if len(edges) > 1:
         return edges
     if not 0.05 <= edges[0] <= 5:
-        raise AgnzError(f"{option('luminosity_bins')} takes edges, or one width from 0.05 to 5; not {given}")
+        raise AgnzError(
+            f"{option('luminosity_bins')} takes edges, or one width from 0.05 to 5; not {edges[0]:g}"
+        )
     first, last = np.rint(np.divide(widest, edges[0]))
     return np.asarray((np.arange(first, last + 1) * edges[0]).round(6))

@@ -103,7 +103,7 @@ def simulate_command(
         [file for file in (model, redshift_prior, survey["like"]) if file and Path(file).exists()], [output]
     )
     chosen = options.load_model(model, redshift_prior=redshift_prior)
-    settings = survey | {
+    settings: dict[str, Any] = survey | {
         "seed": seed,
         "class_fractions": options.parse_fractions(class_fractions),
         "of_class": of_class,
@@ -269,8 +269,9 @@ def lf_command(
         """A large sample is read twice, and how it was read is told once."""
         return next(passes, lambda run: progress("Counting", run.stream.n_rows))(run)
 
+    arguments: dict[str, Any] = {**source.arguments(reading), "watch": watch}
     result = lf(
-        **source.arguments(reading) | {"watch": watch},
+        **arguments,
         area=area,
         flux_limit=flux_limit,
         magnitude_limit=_parse_magnitudes(magnitude_limit, "--magnitude-limit"),

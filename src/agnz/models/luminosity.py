@@ -262,7 +262,7 @@ class Luminosities:
         """Each value is that at the known or median redshift; NaN without a redshift or a measured flux."""
         known = np.full(len(photometry), np.nan) if known_z is None else known_z
         photometry = photometry.only(["radio"] * self.has_radio + [band.name for band in self.optical])
-        columns = {}
+        columns: dict[str, tuple[Floats, str | None, str]] = {}
         if self.has_radio or self.quasar_class is None:
             z = _slices(pdf, known)
         if self.has_radio:

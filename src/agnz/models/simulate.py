@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -98,7 +97,7 @@ class SimulatedSurvey:
         **reading: Unpack[ReadKeywords],
     ) -> SimulatedSurvey:
         """The parameters are those of `simulate`."""
-        if not (isinstance(noise, Real) and 0 < noise < np.inf):
+        if not (isinstance(noise, int | float | np.number) and 0 < noise < np.inf):
             raise AgnzError(f"{option('noise')} must be a positive number, not {noise!r}")
         known = {band.name: band for band in model.request.bands}
         words = [word for given in (surveys, bands) for word in _words(given)]
