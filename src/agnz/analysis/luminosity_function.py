@@ -247,7 +247,7 @@ class _Estimator:
     def _sources(self, chosen: _Chosen, kept: Ints | slice) -> _Sources:
         rows, indices, fields = chosen.rows, chosen.indices[kept], chosen.fields[:, kept]
         pdf, shares = rows.require_pdf()[indices], rows.probabilities[indices]
-        given_z = np.ones((len(indices), 1))
+        given_z: Floats = np.ones((len(indices), 1))
         if isinstance(pdf, MixturePDF) and self._is_split(pdf):
             given_z = shares[:, self._columns]
             given_z = np.nan_to_num(given_z / (given_z.sum(axis=1, keepdims=True) + 1e-300))

@@ -150,7 +150,7 @@ class Bins:
     def set_completeness(self, completeness: Callable[[Floats, Floats], Floats]) -> None:
         """Tabulate its mean over the part of each redshift bin that lies within each reach."""
         for row in range(self.shape[0]):
-            shells = np.linspace(*self.z_edges[row : row + 2], 101)
+            shells = np.linspace(self.z_edges[row], self.z_edges[row + 1], 101)
             z = (shells[1:] + shells[:-1]) / 2
             headroom = self._reaches[:, None] - self._limit.dimming(z)
             shares = completeness(z, self._limit.magnitude - np.maximum(headroom, 1e-5))
