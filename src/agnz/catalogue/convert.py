@@ -102,6 +102,7 @@ def to_astropy(table: pa.Table) -> Table:
         if data.dtype.kind == "S":
             data = data.astype(str) if data.tobytes().isascii() else np.strings.decode(data)
         details = {
+            "copy": not data.flags.owndata or not mask.flags.owndata,
             "name": field.name,
             "unit": unit_of(field) and units.Unit(unit_of(field), parse_strict="silent"),
             "description": description_of(field),
