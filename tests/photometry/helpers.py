@@ -9,6 +9,7 @@ RADIO = Request(tuple(BANDS[name] for name in (*WISE, "radio", *SDSS)), aperture
 QUASAR = Request(
     tuple(BANDS[name] for name in (*SDSS, "nuv", "fuv", *UKIDSS, "w1", "w2")), point_sources=True
 )
+EVERY = Request(tuple(BANDS.values()), aperture="auto")
 
 
 def request_for(*names, **options):
@@ -32,6 +33,14 @@ def mapped(data, request=RADIO, **options):
 
 def read(data, request=RADIO, **options):
     return mapped(data, request, **options).extract(table_of(data)).only(request.names)
+
+
+def notes(*arguments, **options):
+    return " ".join(mapped(*arguments, **options).notes)
+
+
+def raised(photometry, flag):
+    return (photometry.flags & flag != 0).tolist()
 
 
 def flux_of(photometry, band):

@@ -1,9 +1,12 @@
 """`agnz inspect`, and the options that it shares with `agnz predict`."""
 
+import numpy as np
 import pytest
 
+import agnz
 from agnz.catalogue import open_catalogue
 from agnz.cli.app import main
+from tests.photometry.helpers import EVERY, read
 
 ROWS = """id,A,eA,w2mpro,w2sigmpro,w3mpro,w3sigmpro
 1,15,0.04,14,0.05,11,0.2
@@ -46,10 +49,34 @@ def test_a_run_says_what_it_read_and_saves_it(catalogue, tmp_path, capsys):
     [
         (["--column", "w1"], "takes BAND=COLUMN"),
         (["--column", "w1=A", "--column", "W1=eA"], "two columns for W1"),
-        (["--ebv", "reddening"], "no column named reddening"),
+        (["--ebv", "reddening"], "no column 'reddening'"),
         (["--ebv", "nan"], "--ebv must be"),
     ],
 )
 def test_bad_options(catalogue, capsys, options, message):
     assert main(["inspect", catalogue, *options]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_inspect_shows_what_it_can_beside_fluxes_with_no_unit(tmp_path, capsys):
+    (tmp_path / "in.csv").write_text("r_flux,i_flux,w1mpro\n0.1,0.2,15\n")
+    assert main(["inspect", str(tmp_path / "in.csv")]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "r_flux, i_flux are from, and they have no unit" in printed and "w1mpro" in printed
+
+
+@pytest.mark.parametrize("suffix", ["csv", "fits"])
+def test_the_corrected_photometry_is_exported_and_reads_back(tmp_path, suffix):
+    source, output = tmp_path / "in.csv", tmp_path / f"out.{suffix}"
+    source.write_text(
+        "name,ra,dec,flux_g,flux_ivar_g,type,w3mpro,w3sigmpro,S144_mjy,parallax,parallax_error\n"
+        "A,180,50,10,4,PSF,12.5,,50,3,0.5\nB,20,-10,-0.1,4,REX,11,0.2,,,\n"
+    )
+    assert main(["inspect", str(source), "-o", str(output)]) == 0
+    assert open_catalogue(output).schema.names[:3] == ["name", "ra", "dec"]
+    before, after = read(source, EVERY), read(output, EVERY)
+    for name in ("flux", "error", "is_limit"):
+        np.testing.assert_allclose(getattr(after, name), getattr(before, name), rtol=1e-6)
+    for key in ("extended", "parallax", "ebv_error", "galactic_b"):
+        np.testing.assert_allclose(after.context[key], before.context[key], rtol=1e-6)
+    assert agnz.read_photometry(source)["w3_ab_nmgy_limit"].tolist() == [True, False]

@@ -103,7 +103,7 @@ def test_the_map_pickles_and_needs_only_its_columns():
 
 
 def test_magnitudes_come_back():
-    photometry = read(sources.WISE_FILES["Legacy"] | sources.SDSS_FILES["flux vectors"], QUASAR)
+    photometry = read(sources.WISE_FILES["Legacy"] | sources.SDSS_FILES["flux vectors"], QUASAR, ebv=0)
     for band, system in [("w1", "vega"), ("w2", "ab"), ("u", "asinh")]:
         np.testing.assert_allclose(photometry.magnitude(band, system), sources.values(band, system))
 

@@ -33,7 +33,9 @@ def test_reddening_from_positions(folder):
         header = fits.Header(axes | {"CDELT1": 6.0, "CDELT2": 6.0})
         fits.writeto(folder / f"SFD_dust_4096_{pole}.fits", np.full((32, 32), ebv, "f4"), header)
     photometry = read(TABLE, ebv="sfd")
-    np.testing.assert_allclose(photometry.magnitude("g")[0], 18 - 3.793 * np.array([0.1, 0.2, 0]), atol=1e-4)
+    np.testing.assert_allclose(
+        photometry.magnitude("g")[0], 18 - 3.793 * np.array([0.1, 0.2, 0.032]), atol=1e-4
+    )
     assert photometry.flags.tolist() == [0, 0, Quality.NO_DUST]
     with pytest.raises(AgnzError, match="needs positions"):
         read({"modelMag_g": [18.0]}, ebv="sfd")

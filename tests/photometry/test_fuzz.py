@@ -7,11 +7,25 @@ from hypothesis import strategies as st
 from agnz import AgnzError
 from agnz.photometry import ReadOptions, Request, choose_bands
 from tests.photometry import spellings
-from tests.photometry.helpers import QUASAR, RADIO, read, table_of
+from tests.photometry.helpers import EVERY, QUASAR, RADIO, read, table_of
 
 FILES = [*spellings.WISE_FILES.values(), *spellings.SDSS_FILES.values(), *spellings.DUST_FILES.values()]
 NAMES = sorted(
-    {name for file in FILES for name in file} | {"ph_qual", "ccf", "type", "ex", "z", "l_W1mag", "S1.4"}
+    {name for file in FILES for name in file}
+    | {"ph_qual", "ccf", "type", "ex", "z", "l_W1mag", "S1.4"}
+    | {
+        "ra",
+        "dec",
+        "release",
+        "maskbits",
+        "flux_g",
+        "flux_ivar_g",
+        "parallax",
+        "parallax_error",
+        "S144",
+        "freq",
+    }
+    | {"Total_flux", "spectral_index", "hsc_g", "g_psfMag", "g_cModelMag", "w1mpro_x", "extended", "photsys"}
 )
 names = st.sampled_from(NAMES)
 units = st.sampled_from(
@@ -38,7 +52,7 @@ choices = st.builds(
 def test_any_table(file, changed, mapping):
     cells = {name: cell if isinstance(cell, tuple) else (cell, None) for name, cell in file.items()}
     table = table_of({name: (values[:6], unit) for name, (values, unit) in cells.items()} | changed)
-    for request in (RADIO, QUASAR, None):
+    for request in (RADIO, QUASAR, EVERY, None):
         try:
             request = request or Request(choose_bands(table, None, ReadOptions(mapping)))
             photometry = read(table, request, columns=mapping)
@@ -48,3 +62,51 @@ def test_any_table(file, changed, mapping):
         assert np.isfinite(photometry.flux[present]).all()
         assert ((photometry.error > 0) & (photometry.error < np.inf) == present).all()
         assert not (photometry.is_limit & ~present).any()
+
+
+WORDS = [
+    "w1",
+    "g",
+    "z",
+    "J",
+    "ks",
+    "mag",
+    "flux",
+    "psf",
+    "err",
+    "e",
+    "sdss",
+    "des",
+    "dr2",
+    "irac",
+    "1",
+    "x",
+    "mjy",
+    "ab",
+    "144",
+    "1.4",
+    "GHz",
+    "cm",
+    "S",
+    "radio",
+    "dered",
+    "{}",
+    "[",
+    ")",
+    "0",
+]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.builds(str.join, st.sampled_from(["_", "", " "]), st.lists(st.sampled_from(WORDS), max_size=5))
+    )
+)
+def test_any_names(names):
+    table = {name: np.linspace(15, 19, 6) for name in names} | {"w2mpro": np.linspace(14, 15, 6)}
+    try:
+        photometry = read(table, EVERY)
+    except AgnzError:
+        return
+    assert (np.isfinite(photometry.flux) == (photometry.error >= 0)).all()

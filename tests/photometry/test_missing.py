@@ -5,13 +5,9 @@ import pytest
 
 from agnz import AgnzError, Quality
 from agnz.photometry import typical_error
-from tests.photometry.helpers import QUASAR, error_of, flux_of, nanomaggies, read, states
+from tests.photometry.helpers import EVERY, QUASAR, error_of, flux_of, nanomaggies, raised, read, states
 
 NAN, INF = np.nan, np.inf
-
-
-def raised(photometry, flag):
-    return (photometry.flags & flag != 0).tolist()
 
 
 @pytest.mark.parametrize("null", [NAN, 0, -1, -99, -999, -9999, 99, 999, 9.999])
@@ -132,3 +128,81 @@ def test_no_rows():
         13,
         0,
     )
+
+
+@pytest.mark.parametrize("null", [0.0, NAN])
+def test_a_value_far_brighter_than_any_limit_is_a_measurement(null):
+    photometry = read({"w2mpro": [8.9, 16.9, 12.0], "w2sigmpro": [null, null, 0.02]})
+    assert states(photometry, "w2") == "dld"
+    assert raised(photometry, Quality.ASSUMED_ERRORS) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "deeper",
+    [
+        {"w2mpro": [16.9], "w2sigmpro": [0.12]},
+        {"w2mpro": [16.9], "ab_flags": ["00"]},
+        {"W2mproPM": [16.9]},
+        {"flux_w2": [8.0], "flux_ivar_w2": [2.0]},
+        {"mag_w2": [20.2], "ls_id": [1]},
+    ],
+)
+def test_an_allwise_flag_says_nothing_of_deeper_photometry(deeper):
+    assert states(read(deeper | {"ph_qual": ["BUUU"]}), "w2") == "d"
+
+
+def test_a_deeper_catalogue_fills_what_allwise_lacks():
+    table = {"w1mpro": [15.0, 18.0, NAN, 18.0], "w1sigmpro": [0.04, NAN, NAN, NAN]}
+    table |= {"flux_w1": [1.0, 2.0, 3.0, 0.0], "flux_ivar_w1": [4.0, 4.0, 4.0, 0.0]}
+    for options in ({}, {"wise_system": "vega"}):
+        photometry = read(table, **options)
+        assert states(photometry, "w1") == "dddl"
+        np.testing.assert_allclose(
+            flux_of(photometry, "w1"), [nanomaggies(17.699), 2, 3, nanomaggies(20.699)]
+        )
+
+
+def test_catwise_and_legacy_artefacts():
+    catwise = read({"w1mpro": [15.0] * 3, "w1sigmpro": [0.02] * 3, "ab_flags": ["00", "D0", "0H"]})
+    assert raised(catwise, Quality.CONTAMINATED) == [False, True, False]
+    bits = np.array([0, 1, 1 << 1, 1 << 5, 1 << 6, 1 << 3, 1 << 8, 1 << 11])
+    legacy = read({"flux_r": np.ones(8), "flux_ivar_r": np.ones(8), "MASKBITS": bits}, EVERY)
+    assert np.flatnonzero(raised(legacy, Quality.CONTAMINATED)).tolist() == [2, 4]
+    assert np.flatnonzero(raised(legacy, Quality.SATURATED)).tolist() == [5]
+
+
+def test_twomass_has_its_own_flag_and_limits():
+    table = {"j_m": [15.0, 17.0, 12.0], "j_msigcom": [0.05, NAN, NAN], "ph_qual": ["AAA", "UBA", "UAA"]}
+    assert states(read(table, EVERY), "twomass_j") == "dll"
+
+
+def test_non_detections_in_rail_tables():
+    table = {"mag_g_lsst": [INF, NAN, NAN, 25.0], "mag_err_g_lsst": [INF, 28.0, NAN, 0.1]}
+    assert states(read(table, EVERY), "lsst_g") == "ll-d"
+    photometry = read(table, EVERY, nondetect_val=NAN, dereddened=True)
+    assert (states(photometry, "lsst_g"), photometry.flags.any()) == ("llld", False)
+    assert flux_of(photometry, "lsst_g")[1] == pytest.approx(2 * nanomaggies(28.0))
+    assert states(read({"mag_g_lsst": ["25.0", "24.0", "junk"]}, EVERY), "lsst_g") == "dd-"
+
+
+def test_a_files_own_filler():
+    table = {
+        "w1_jy": np.array([0.001, 8.88, 9.99999], "f4"),
+        "w1_jy_err": np.array([1e-4, 0.1, 9.99999], "f4"),
+    }
+    assert states(read(table), "w1") == "dd-"
+    assert states(read(table, missing_value=8.88), "w1") == "d--"
+
+
+def test_cigale_marks_a_limit_with_a_negative_error():
+    table = {
+        "id": [1, 2, 3],
+        "redshift": [0.1] * 3,
+        "WISE3": [2.0, 0.4, -9999],
+        "WISE3_err": [0.1, -0.2, -9999],
+    }
+    assert states(read(table), "w3") == "dl-"
+    assert flux_of(read(table), "w3")[0] == pytest.approx(2 / 3.631e-3)
+    magnitudes = {"id": range(6), "redshift": [0.1] * 6, "WISE1": np.linspace(12, 16, 6)}
+    with pytest.raises(AgnzError, match="likelier a magnitude than mJy"):
+        read(magnitudes)

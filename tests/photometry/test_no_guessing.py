@@ -1,13 +1,12 @@
 """What the file settles is settled; the rest stops with the option to add."""
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 from agnz import AgnzError, Quality
 from agnz.photometry import BANDS, Band, ReadOptions, Request, choose_bands
 from tests.photometry import spellings as sources
-from tests.photometry.helpers import QUASAR, RADIO, flux_of, mapped, read, request_for, table_of
+from tests.photometry.helpers import QUASAR, RADIO, flux_of, mapped, notes, read, request_for, table_of
 
 WISE = sources.WISE_FILES["IRSA"]
 REDSHIFTS = np.linspace(0.1, 3, sources.N)
@@ -16,10 +15,6 @@ MAGS = np.linspace(18, 20, sources.N)
 
 def found(*arguments, **options):
     return {reading.band: str(reading.value) for reading in mapped(*arguments, **options).readings}
-
-
-def notes(*arguments, **options):
-    return " ".join(mapped(*arguments, **options).notes)
 
 
 def test_a_bare_z_is_a_redshift_unless_it_holds_magnitudes_beside_other_bands():
@@ -80,21 +75,6 @@ def test_it_says_when_nothing_tells_extended_sources():
     assert "nothing in the file tells which are extended" in notes(table, QUASAR)
 
 
-@pytest.mark.parametrize("bands", [("w1", "w2"), ("w1", "w2", "w3", "w4")])
-@pytest.mark.parametrize(
-    "name", ["radio/largess", "radio/atlas", "radio/stripe82_vla", "quasars/boss_stripe82"]
-)
-def test_real_ab_magnitudes_under_vega_names_are_caught(shared, name, bands):
-    real = pq.read_table(shared / f"data/{name}.parquet")
-    vega = {
-        f"{band}{kind}": real[f"{band}{kind}"].to_numpy() for band in bands for kind in ("mpro", "sigmpro")
-    }
-    ab = vega | {f"{band}mpro": vega[f"{band}mpro"].astype(float) + sources.VEGA[band] for band in bands}
-    with pytest.raises(AgnzError, match=r"look like AB.*--wise-system ab"):
-        read(ab)
-    np.testing.assert_allclose(read(ab, wise_system="ab").flux, read(vega).flux, rtol=1e-12)
-
-
 def test_descriptions_are_evidence():
     ab = sources.values("w1", "ab")[0]
     assert flux_of(read({"W1mag": (ab, "mag", "W1 magnitude (AB)")}), "w1") == pytest.approx(
@@ -127,7 +107,10 @@ def test_descriptions_are_evidence():
         (WISE, {"ebv": 0.1, "dereddened": True}, "contradict"),
         (WISE, {"mapping_file": "absent.toml"}, "cannot read the mapping file"),
         ({"ra": MAGS, "dec": MAGS, "radio_flux_mjy": MAGS}, {}, "agnz match"),
-        ({"w1mpro_01": MAGS}, {}, "if it is w1mpro_01, add --column w1="),
+        ({"w1_aper": MAGS, "q_w1": MAGS}, {}, "if it is w1_aper, add --column w1=w1_aper"),
+        ({"w1mpro_x": MAGS, "w1mpro_y": MAGS}, {}, "w1mpro_x, w1mpro_y could each be w1"),
+        ({f"f_{x}": MAGS for x in "ugri"}, {}, "f_u, f_g, f_r, f_i have no unit; add --column sdss=UNIT"),
+        ({"psfMag_g": MAGS}, {"columns": {"g": "psfMag_g:vega"}}, "knows g only in AB"),
     ],
 )
 def test_it_stops_and_names_the_remedy(table, options, message):
@@ -145,7 +128,7 @@ def test_required_bands_and_the_limit_on_bands():
 def test_dust_is_never_applied_twice_or_skipped_in_silence():
     plain = {"modelMag_g": MAGS, "modelMagErr_g": MAGS / 1e3}
     assert (read(plain).flags == Quality.NO_DUST).all()
-    assert "NOT corrected" in notes(plain)
+    assert "E(B-V) = 0.032 is assumed" in notes(plain)
     assert not read(WISE).flags.any()
     filled = read(plain | {"ebv": np.r_[-9999, np.nan, sources.EBV[2:]]})
     assert (filled.flags == Quality.NO_DUST).tolist() == [True, True] + [False] * (sources.N - 2)
@@ -170,7 +153,7 @@ def test_choosing_bands():
     np.testing.assert_allclose(photometry.magnitude("ch1"), [MAGS, MAGS / 100])
     np.testing.assert_allclose(flux_of(photometry, "f_850"), MAGS / 3.631e-3)
     np.testing.assert_array_equal(flux_of(photometry, "size"), REDSHIFTS)
-    with pytest.raises(AgnzError, match="no column named ch9"):
+    with pytest.raises(AgnzError, match="no column 'ch9'"):
         choose_bands(table, ["ch9"])
     with pytest.raises(AgnzError, match="holds redshifts"):
         choose_bands(table.select(["z", "ch1"]), ["z"])
@@ -236,8 +219,8 @@ def test_an_unrecognised_wise_error_is_not_passed_over():
 @pytest.mark.parametrize("filler", [0.0, np.nan])
 def test_an_empty_error_column_does_not_make_bright_sources_limits(filler):
     empty = {"w1sigmpro": np.full(sources.N, filler)}
-    with pytest.raises(AgnzError, match="w1_err=none"):
-        read({"w1mpro": MAGS - 5} | empty)
+    bright = read({"w1mpro": np.linspace(9, 16.5, sources.N)} | empty)
+    assert not bright.is_limit.any() and (bright.flags == Quality.ASSUMED_ERRORS).all()
     assert read({"w1mpro": MAGS - 1.5} | empty).is_limit.any(axis=0).all()
 
 

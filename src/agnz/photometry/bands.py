@@ -141,3 +141,8 @@ def filter_curve(band: Band | str) -> tuple[Floats, Floats]:
     else:
         raise AgnzError(f"the band {band.name} has no filter curve")
     return wavelength, np.maximum(response, 0) / response.max()
+
+
+def can_classify(band: Band) -> bool:
+    """Whether a detection in this band says what a source is, as a radio flux or a feature does not."""
+    return not (band.is_feature or (band.survey and OWNERS[band.name].is_auxiliary))

@@ -13,10 +13,11 @@ import pyarrow as pa
 from agnz.core.arrays import Bools, Floats
 from agnz.core.errors import option
 from agnz.core.flags import Quality
-from agnz.photometry.bands import SPECTRAL_INDEX, Band
+from agnz.photometry.bands import SPECTRAL_INDEX, Band, can_classify
+from agnz.photometry.calibration import insisting
 from agnz.photometry.columns import Numbers, Place, listing, simplify
 from agnz.photometry.context import ContextColumns
-from agnz.photometry.decoding import Decoded, Rules, best_of, decode, raise_flag
+from agnz.photometry.decoding import Decoded, Rules, best_of, decode, raise_flag, without
 from agnz.photometry.dust import Dust, expected_ebv
 from agnz.photometry.measurements import Photometry
 from agnz.photometry.options import Request
@@ -58,13 +59,9 @@ class ColumnMap:
         return tuple(name for name in self.request.names if name in found)
 
     @cached_property
-    def _by_name(self) -> dict[str, Band]:
-        return dict(zip(self.request.names, self.request.bands, strict=True))
-
-    @cached_property
     def _reddened(self) -> list[Band]:
         """The bands that dust has yet to be taken out of."""
-        bands = [self._by_name[reading.band] for reading in self.readings if not reading.dereddened]
+        bands = [self.request.by_name[reading.band] for reading in self.readings if not reading.dereddened]
         return [band for band in bands if band.dust and self.request.deredden]
 
     @property
@@ -78,7 +75,7 @@ class ColumnMap:
     def citations(self) -> tuple[str, ...]:
         """The papers of the surveys and the dust map that are read."""
         surveys = [SURVEYS.get(reading.survey or "") for reading in self.readings]
-        surveys += [OWNERS.get(name) for name in self.bands if self._by_name[name].survey]
+        surveys += [OWNERS.get(name) for name in self.bands if self.request.by_name[name].survey]
         papers = [survey.citation for survey in surveys if survey and survey.citation]
         return tuple(dict.fromkeys(papers + ["Schlegel et al. 1998, ApJ 500, 525"] * bool(self._reddened)))
 
@@ -95,11 +92,11 @@ class ColumnMap:
 
     def remembered(self) -> dict[str, Any]:
         """How this table was read, as JSON, for `Request.remembered` to repeat on a table like it."""
-        return {"columns": sorted({reading.value.column for reading in self.readings}), **self.settings}
+        return {"columns": {one.band: one.value.column for one in reversed(self.readings)}, **self.settings}
 
     def only(self, bands: Sequence[str]) -> ColumnMap:
         """The same reading of fewer bands."""
-        request = replace(self.request, bands=tuple(self._by_name[name] for name in bands))
+        request = replace(self.request, bands=tuple(self.request.by_name[name] for name in bands))
         readings = tuple(reading for reading in self.readings if reading.band in bands)
         radio = self.radio if {RADIO, SPECTRAL_INDEX} & set(bands) else None
         return replace(self, request=request, readings=readings, radio=radio)
@@ -118,7 +115,7 @@ class ColumnMap:
         for reading in self.readings:
             if reading.band in from_radio:
                 continue
-            band = self._by_name[reading.band]
+            band = self.request.by_name[reading.band]
             flux, error, is_limit, flags = decode(band, reading, numbers, self.rules)
             if reading.rows in ("north", "south"):
                 applies = is_north if reading.rows == "north" else ~is_north
@@ -144,7 +141,9 @@ class ColumnMap:
             flux[place], error[place], is_limit[place], raised = found[name]
             flags |= raised
         if is_limit.any():
-            telling = [place for place, name in enumerate(self.bands) if can_classify(self._by_name[name])]
+            telling = [
+                place for place, name in enumerate(self.bands) if can_classify(self.request.by_name[name])
+            ]
             is_detected = (~np.isnan(flux) & ~is_limit)[telling].any(axis=0)
             raise_flag(flags, Quality.LIMITS_ONLY, is_limit.any(axis=0) & ~is_detected)
         if self.request.point_sources:
@@ -158,6 +157,7 @@ class ColumnMap:
         if not (self.dust or is_sensitive):
             return None, None
         ebv = self.dust.ebv(numbers) if self.dust else np.full(len(numbers.table), np.nan)
+        ebv = without(ebv, tuple(filter(None, self.rules.missing_values)))
         lacks_dust = np.isnan(ebv)
         if self.ebv_error:
             given = numbers[self.ebv_error]
@@ -180,75 +180,62 @@ class ColumnMap:
     def _rivals(self) -> tuple[Rival, ...]:
         rivals, by_system, by_unit = [], defaultdict(list), defaultdict(list)
         for reading in self.readings:
-            band = self._by_name[reading.band]
-            if reading.is_insisted or band.is_feature or reading.rows == "optional":
+            band = self.request.by_name[reading.band]
+            if reading.is_insisted or reading.fills_gaps or band.is_feature:
                 continue
-            if (
+            if not can_classify(band):
+                # Radio fluxes span five decades, so only a unit that rests on custom is in doubt.
+                if reading.unit == "mJy" and not reading.is_stated:
+                    rivals.append(Rival(self, {reading: _in_unit(reading, "Jy")}))
+            elif reading.unit in _JANSKYS:
+                by_unit[band.survey or band.name, reading.unit].append(reading)
+            elif (
                 reading.unit in ("mag", "nmgy")
                 and abs(band.ab_offset) > _CLEAR_OFFSET
                 and not reading.is_stated
             ):
-                by_system[reading.survey or reading.band, reading.system].append(reading)
-            elif reading.unit in _JANSKYS and band.survey != RADIO:
-                by_unit[band.survey or reading.band, reading.unit].append(reading)
+                by_system[band.survey or band.name, reading.system].append(reading)
             if simplify(reading.value.column) == "z" and reading.origin == "letter":
-                key = reading.band
-                claim = f"{reading.value} looks like a redshift, not a magnitude"
-                adopt, insist = {key: "none"}, {key: f"{reading.value}:{_word(reading)}"}
-                rivals.append(Rival(self, {reading: None}, claim, ("columns", adopt), ("columns", insist)))
-        for group in by_system.values():
-            other = "ab" if group[0].system == "vega" else "vega"
-            rivals.append(self._rival({one: replace(one, system=other) for one in group}))
-        units = {unit for _, unit in by_unit}
+                rivals.append(Rival(self, {reading: None}))
+        for (_, system), group in by_system.items():
+            other = "ab" if system == "vega" else "vega"
+            rivals.append(Rival(self, {one: replace(one, system=other) for one in group}))
+        groups = list(by_unit.values())
         # One wrong unit is often that of the whole table.
-        together = [list(chain(*by_unit.values()))] if len(by_unit) > 1 and len(units) == 1 else []
-        for group in [*by_unit.values(), *together]:
+        if len(groups) > 1 and len({unit for _, unit in by_unit}) == 1:
+            groups.append(list(chain(*groups)))
+        for group in groups:
             place = _JANSKYS.index(group[0].unit)
             for unit in _JANSKYS[max(place - 1, 0) : place] + _JANSKYS[place + 1 : place + 2]:
-                gain = FLUX_UNITS[unit] / FLUX_UNITS[_JANSKYS[place]]
-                changed = (
-                    replace(r, unit=unit, scale=r.scale * gain, error_scale=r.error_scale * gain)
-                    for r in group
-                )
-                rivals.append(self._rival(dict(zip(group, changed, strict=True))))
+                rivals.append(Rival(self, {one: _in_unit(one, unit) for one in group}))
         return tuple(rivals)
-
-    def _rival(self, changes: dict[Reading, Reading]) -> Rival:
-        def remedy(readings: list[Reading]) -> tuple[str, Any]:
-            owners = {one.band: self._by_name[one.band].survey for one in readings}
-            if set(owners.values()) == {"wise"} and readings[0].unit in ("mag", "nmgy"):
-                return "wise_system", readings[0].system
-            named = {
-                r.band: f"{r.value}:{_word(r)}" for r in readings if r.origin == "user" or not owners[r.band]
-            }
-            return "columns", named | {owners[r.band]: _word(r) for r in readings if r.band not in named}
-
-        now, other = list(changes), list(changes.values())
-        claim = (
-            f"{listing(reading.value for reading in now)} look like {other[0].meaning}, not {now[0].meaning}"
-        )
-        return Rival(self, dict(changes), claim, remedy(other), remedy(now))
 
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """Another way to read some of a table's columns. `claim` says what it would mean if it fitted better."""
+    """Another way to read some of a table's columns. A reading that changes to None holds redshifts."""
 
     original: ColumnMap
     changes: dict[Reading, Reading | None]
-    claim: str
-    _adopt: tuple[str, Any]
-    _insist: tuple[str, Any]
+
+    @property
+    def claim(self) -> str:
+        """What it would mean if this fitted better."""
+        (now, other), columns = next(iter(self.changes.items())), listing(one.value for one in self.changes)
+        verb = "look" if len(self.changes) > 1 else "looks"
+        return f"{columns} {verb} like {other.meaning if other else 'redshifts'}, not {now.meaning}"
 
     @property
     def adopt(self) -> str:
         """The option that takes this reading."""
-        return option(*self._adopt)
+        if others := [other for other in self.changes.values() if other]:
+            return option(*insisting(others))
+        return option("columns", {one.band: "none" for one in self.changes})
 
     @property
     def insist(self) -> str:
         """The option that keeps the one in use."""
-        return option(*self._insist)
+        return option(*insisting(list(self.changes)))
 
     @property
     def must_settle(self) -> bool:
@@ -264,22 +251,30 @@ class Rival:
         gains = {}
         for now, other in self.changes.items():
             steps = 0 if other is None else (now.system == "vega") - (other.system == "vega")
-            offset = steps * self.original._by_name[now.band].ab_offset
+            offset = steps * self.original.request.by_name[now.band].ab_offset
             gains[now.band] = np.nan if other is None else other.scale / now.scale * 10 ** (0.4 * offset)
         return gains
 
     @cached_property
     def column_map(self) -> ColumnMap:
         """The table read in this way."""
-        readings = [self.changes.get(reading, reading) for reading in self.original.readings]
-        settled = (replace(r, is_assumed=False) if r in self.changes.values() else r for r in readings if r)
-        note = f"{self.claim}, and are read so. {self.insist} overrules that."
-        return replace(self.original, readings=tuple(settled), notes=(*self.original.notes, note))
+        changes = {now: other and replace(other, is_assumed=False) for now, other in self.changes.items()}
+
+        def changed(readings: tuple[Reading, ...]) -> tuple[Reading, ...]:
+            return tuple(filter(None, (changes.get(one, one) for one in readings)))
+
+        original, radio = self.original, self.original.radio
+        return replace(
+            original,
+            readings=changed(original.readings),
+            radio=radio and replace(radio, readings=changed(radio.readings)),
+            notes=(*original.notes, f"Read so, because {self.claim}; {self.insist} overrules that."),
+        )
 
 
-def can_classify(band: Band) -> bool:
-    """Whether a detection in this band says what a source is, as a radio flux or a feature does not."""
-    return not (band.is_feature or (band.survey and OWNERS[band.name].is_auxiliary))
+def _in_unit(reading: Reading, unit: str) -> Reading:
+    gain = FLUX_UNITS[unit] / FLUX_UNITS[str(reading.unit)]
+    return replace(reading, unit=unit, scale=reading.scale * gain, error_scale=reading.error_scale * gain)
 
 
 def describe(reading: Reading) -> str:
@@ -289,8 +284,3 @@ def describe(reading: Reading) -> str:
     if reading.frequency not in (None, REFERENCE_MHZ):
         return f"{reading.meaning} at {reading.frequency:g} MHz"
     return reading.meaning
-
-
-def _word(reading: Reading) -> str:
-    """What a user writes after a column's name to have it read so."""
-    return str({"mag": reading.system, "nmgy": f"nmgy-{reading.system}"}.get(str(reading.unit), reading.unit))

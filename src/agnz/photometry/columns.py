@@ -63,7 +63,7 @@ class Numbers:
             numbers = floats(cells)
             if is_text(cells.type):
                 is_word = floats(matches(cells.cast(pa.string()), _NULL_WORD)) == 0
-                numbers[np.isnan(numbers) & is_word] = np.inf
+                numbers[np.isnan(numbers) & is_word] = -np.inf
             self._converted[place.column] = np.ascontiguousarray(numbers.T)
         values = self._converted[place.column]
         if place.element is None:

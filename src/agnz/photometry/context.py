@@ -1,18 +1,21 @@
 """What a catalogue says of a source besides its fluxes: its shape, its motion and its place in the Galaxy."""
 
-from dataclasses import dataclass
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from agnz.core.arrays import Bools, Floats
-from agnz.core.errors import AgnzError
+from agnz.core.errors import AgnzError, option
 from agnz.photometry.bands import BANDS
+from agnz.photometry.calibration import settle
 from agnz.photometry.columns import Numbers, Place, Sample
 from agnz.photometry.decoding import Rules, decode
-from agnz.photometry.options import ReadOptions
-from agnz.photometry.positions import PositionColumns, convert, find_positions
-from agnz.photometry.recognition import Reading
+from agnz.photometry.options import ReadOptions, Request
+from agnz.photometry.positions import PositionColumns, find_positions
+from agnz.photometry.recognition import Reading, Recognition
 from agnz.photometry.surveys import SURVEYS, ShapeColumn
 from agnz.photometry.units import LN_FLUX_PER_MAG
 
@@ -159,47 +162,73 @@ def _excess(numbers: Numbers, rules: Rules, psf: Reading, total: Reading) -> Flo
     return np.where(is_clear, whole.flux > line * core.flux, np.nan)
 
 
-def position_columns(sample: Sample, options: ReadOptions, affixes: list[str]) -> PositionColumns | None:
-    named = [options.columns.get(key) for key in ("ra", "dec")]
-    found = find_positions(sample.schema)
-    usual = (
-        found.columns
-        if found
-        else (*sample.scalars(["ra"], affixes)[:1], *sample.scalars(["dec"], affixes)[:1])
-    )
-    if any(text and text.lower() == "none" for text in named):
+def find_context(
+    request: Request, known: Recognition, options: ReadOptions, *, has_north: bool
+) -> ContextColumns:
+    """As much as the request needs. `has_north` says that some band has other filters in the north."""
+    sample, found = known.sample, ContextColumns()
+    if has_north:
+        found = replace(found, releases=tuple(sample.scalars(["release", "photsys"], known.affixes)))
+    if has_north or request.with_context or request.deredden:
+        positions = position_columns(known, options)
+        found = replace(found, positions=positions, galactic=() if positions else _galactic_columns(sample))
+    if request.with_context or request.point_sources:
+        apertures = () if options.leaves_out("type") else _aperture_pairs(known, options)
+        found = replace(found, shapes=_shape_columns(known, options), apertures=apertures)
+    return replace(found, motions=_motion_columns(known)) if request.with_context else found
+
+
+def position_columns(known: Recognition, options: ReadOptions) -> PositionColumns | None:
+    sample = known.sample
+    if options.leaves_out("ra", "dec") or len(set(sample.names)) < len(sample.names):
         return None
+    found = find_positions(sample.schema)
+    joined = (sample.scalars(["ra", "dec"], [affix]) for affix in known.affixes)
+    columns = list(found.columns) if found else next((pair for pair in joined if len(pair) == 2), [])
+    named = [options.columns.get(key) for key in ("ra", "dec")]
     if any(named):
-        if not all(named) and len(usual) != 2:
-            raise AgnzError("name the columns of both ra and dec, or neither")
-        usual = tuple(sample.locate(text).column if text else usual[axis] for axis, text in enumerate(named))
-    return PositionColumns(usual) if len(usual) > 1 and len(set(sample.names)) == len(sample.names) else None
+        if not all(named) and len(columns) != 2:
+            raise AgnzError(f"name both positions: {option('columns', {'ra': 'COLUMN', 'dec': 'COLUMN'})}")
+        columns = [sample.locate(text).column if text else columns[axis] for axis, text in enumerate(named)]
+    return PositionColumns(tuple(columns)) if columns else None
 
 
-def galactic_columns(sample: Sample) -> tuple[Place, ...]:
+def _aperture_pairs(known: Recognition, options: ReadOptions) -> tuple[tuple[Reading, Reading], ...]:
+    """For each survey, a PSF and a total reading: in i or r if it can, which have the best seeing."""
+    pairs: dict[str | None, tuple[Reading, Reading]] = {}
+    totals = {(one.band, one.dereddened): one for one in reversed(known.readings) if one.aperture == "model"}
+    for psf in sorted(known.readings, key=lambda one: -"ri".find(one.band[-1])):
+        total = totals.get((psf.band, psf.dereddened))
+        if (
+            total
+            and psf.aperture == "psf"
+            and psf.survey not in pairs
+            and SURVEYS[str(psf.survey)].resolved_excess
+        ):
+            with suppress(AgnzError):
+                band = BANDS[psf.band]
+                pairs[psf.survey] = settle(band, psf, known, options), settle(band, total, known, options)
+    return tuple(pairs.values())
+
+
+def _galactic_columns(sample: Sample) -> tuple[Place, ...]:
     for names in _GALACTIC_NAMES:
         if len(found := sample.scalars(names)) == 2:
             return tuple(map(Place, found))
     return ()
 
 
-def shape_columns(
-    sample: Sample, options: ReadOptions, affixes: list[str]
-) -> tuple[tuple[ShapeColumn, str], ...]:
-    found = []
+def _shape_columns(known: Recognition, options: ReadOptions) -> tuple[tuple[ShapeColumn, str], ...]:
+    sample, found = known.sample, []
     for shape in _SHAPES:
-        if (given := options.columns.get(shape.key)) is None:
-            columns = [
-                name
-                for name in sample.scalars(shape.names.split(), affixes)
-                if _speaks_of_shape(sample, name)
-            ]
+        given, names = options.columns.get(shape.key, "").lower(), shape.names.lower().split()
+        if not given:
+            columns = [one for one in sample.scalars(names, known.affixes) if _speaks_of_shape(sample, one)]
+        # A column that the user names holds SDSS's or Legacy's types, unless its name says otherwise.
+        elif given != "none" and (shape.key in names or given in names):
+            columns = [sample.locate(options.columns[shape.key]).column]
         else:
-            # A column that the user names holds SDSS's or Legacy's types, unless its name says otherwise.
-            is_meant = given.lower() != "none" and {shape.key, given.lower()} & set(
-                shape.names.lower().split()
-            )
-            columns = [sample.locate(given).column] if is_meant else []
+            continue
         is_text = isinstance(shape.resolved, str)
         found += [(shape, column) for column in columns if sample.holds_text(column) == is_text][:1]
     return tuple(found)
@@ -222,23 +251,22 @@ def _speaks_of_shape(sample: Sample, column: str) -> bool:
     return bool(len(codes) and np.isin(codes, (3, 6)).mean() > 0.9)
 
 
-def motion_columns(
-    sample: Sample, errors: dict[str, list[tuple[str, str]]], affixes: list[str]
-) -> tuple[Motion, ...]:
-    """Gaia's. WISE's motions have the same names but other units and large biases, and no parallax."""
-    found = []
+def _motion_columns(known: Recognition) -> tuple[Motion, ...]:
+    """Gaia's, and not WISE's biased ones, which have errors named sigpmra or e_pmRA and no parallax."""
+    sample, found = known.sample, dict[str, Motion]()
     for key, names in _ASTROMETRY_NAMES.items():
-        for column in sample.scalars(names, [*affixes, "gaia_{}"]):
-            for error, kind in errors.get(sample.simple_name(column), ()):
-                is_gaias = key == "parallax" or "error" in error.lower() or "gaia" in error.lower()
-                is_beside = bool(found) and found[0].key == "parallax" and "sig" not in error.lower()
-                unit = (sample.unit(column) or "mas").lower().replace("milliarcsec", "mas")
-                scale = 1.0 if "mas" in unit else 1000 * (convert(unit.split("/")[0], "arcsec") or 0.0)
-                if (
-                    (is_gaias or is_beside)
-                    and scale
-                    and kind != "snr"
-                    and all(one.key != key for one in found)
-                ):
-                    found.append(Motion(key, Place(column), Place(error), kind == "ivar", scale))
-    return tuple(found)
+        barred = ("sig",) if key == "parallax" or "parallax" in found else ("sig", "e_")
+        pairs = [
+            (column, error, kind)
+            for column in sample.scalars(names, [*known.affixes, "gaia_{}"])
+            for error, kind in known.errors.get(sample.simple_name(column), ())
+            if kind != "snr" and not error.lower().startswith(barred)
+        ]
+        for column, error, kind in sorted(
+            pairs, key=lambda pair: (pair[1].startswith("e_"), pair[0] not in pair[1])
+        ):
+            unit = (sample.unit(column) or "mas").lower()
+            scale = 1.0 if re.search("mas|milliarcsec", unit) else 1000.0 if "arcsec" in unit else None
+            if scale:
+                found.setdefault(key, Motion(key, Place(column), Place(error), kind == "ivar", scale))
+    return tuple(found.values())

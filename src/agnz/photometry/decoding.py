@@ -207,8 +207,8 @@ def _from_fluxes(
         # Noise makes real fluxes negative, in W3 and W4 far below -90, but not by ten times their error.
         is_filler = np.isin(value, _FLUX_FILLERS) | ((value < -90) & ~(flux > -10 * error))
         is_filler |= ~has_error & ((value == 0) | (value == -1))
-    if (is_own_error := value == spread).any():
-        is_filler |= is_own_error & np.isclose(value[:, None], _NINES, rtol=1e-7).any(axis=1)
+    if len(rows := np.flatnonzero((value == spread) & has_error)):  # such as 9.99999 +/- 9.99999
+        is_filler[rows] |= np.isclose(value[rows, None], _NINES, rtol=1e-7).any(axis=1)
     is_bad = np.isinf(value) | (_is_faulty(spread) & ~is_limit)
     is_bad |= ~is_filler & ((np.abs(flux) > LARGEST_FLUX) | (error < SMALLEST_ERROR))
     flux[is_filler | (error > LARGEST_FLUX)] = np.nan

@@ -1,14 +1,18 @@
-"""What a run tells the user of the columns that it used and left out."""
+"""What a run tells the user of the columns that it used and left out, and of options with no effect."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from agnz.catalogue import SAMPLE_ROWS
 from agnz.core.errors import AgnzError, option
-from agnz.photometry.column_map import ColumnMap, can_classify
-from agnz.photometry.columns import listing
+from agnz.core.flags import Quality
+from agnz.photometry.bands import WISE, can_classify
+from agnz.photometry.calibration import lacks_unit
+from agnz.photometry.column_map import ColumnMap
+from agnz.photometry.columns import Sample, listing
 from agnz.photometry.dust import TYPICAL_EBV, is_dust_column
-from agnz.photometry.options import ReadOptions
+from agnz.photometry.options import ERROR_ENDINGS, ReadOptions
 from agnz.photometry.radio import DEFAULT_INDEX, RADIO, REFERENCE_MHZ, frequency_in_name
 from agnz.photometry.recognition import NOT_A_VALUE, Reading, Recognition
 from agnz.photometry.surveys import OPTICAL_SURVEYS, OWNERS, SURVEYS
@@ -26,126 +30,177 @@ _RADIO_FLUX = re.compile(
 )
 
 
-def write_notes(
-    plan: ColumnMap, known: Recognition, options: ReadOptions, is_left_out: Callable[..., bool]
-) -> list[str]:
+def write_notes(plan: ColumnMap, known: Recognition, options: ReadOptions) -> list[str]:
     """Notes on a plan. Stops where photometry might be wanted, and only the user can tell whose it is."""
-    lacking = [
-        b.name for b in plan.request.bands if b.name not in plan.bands and not is_left_out(b.name, b.survey)
-    ]
+    absent = [band for band in plan.request.bands if band.name not in plan.bands]
+    lacking = [band.name for band in absent if not options.leaves_out(band.name, band.survey)]
     return [
-        *_on_unused(plan, known, options, lacking, is_left_out),
+        *_on_letters(plan, known, options, lacking),
+        *_on_unused_readings(plan, known, options, lacking),
+        *_on_unknown_columns(plan, known, options, lacking),
         *_on_choices(plan, options),
         *_on_dust(plan),
         *_on_shape(plan),
     ]
 
 
-def explain_absence(plan: ColumnMap, known: Recognition, notes: list[str]) -> str | None:
-    """Why the model cannot run on this table, if it cannot."""
+def check_enough(plan: ColumnMap, sample: Sample, notes: list[str]) -> None:
+    """Stop if the model cannot run on this table."""
     request, hint = plan.request, ""
     wanted = [band.name for band in request.bands if not band.is_known or can_classify(band)] or request.names
     if set(wanted) & set(plan.bands):
         absent = [name for name in request.required if name not in plan.bands]
         if not absent:
-            return None
-        problem = (
-            f"the model needs {', '.join(absent)}, and the table has only {', '.join(sorted(plan.bands))}."
-        )
+            return
+        problem = f"the model needs {listing(absent)}, and the table has only {listing(sorted(plan.bands))}."
     else:
-        absent = sorted(wanted, key=lambda name: name not in SURVEYS["wise"].bands)
-        problem = (
-            f"found none of the bands {listing(absent)} among the columns {listing(known.sample.names)}."
-        )
+        absent = sorted(wanted, key=lambda name: name not in WISE)
+        problem = f"found none of the bands {listing(absent)} among the columns {listing(sample.names)}."
         hint = ". If the table has only positions, get its photometry with `agnz match`"
+    unused = [note for note in notes if note.startswith(("Left out", "Found no"))]
     remedy = f"Name the columns with {option('columns', {absent[0]: 'COLUMN'})}{hint}"
-    return " ".join([problem, *(note for note in notes if note.startswith(("Left out", "Found no"))), remedy])
+    raise AgnzError(" ".join([problem, *unused, remedy]))
+
+
+def check_options_matter(plan: ColumnMap, known: Recognition, given: ReadOptions) -> None:
+    """Stop at an option that has no effect, since the user believes that it has one."""
+    readings, bands, radio = plan.readings, plan.request.by_name, plan.radio
+    surveys = {key for one in readings for key in (one.survey, bands[one.band].survey)}
+    is_idle = {
+        ("wise_system", "no WISE magnitudes are read"): not any(
+            given.system_of(bands[one.band].survey) and one.unit in ("mag", "nmgy") for one in readings
+        ),
+        ("optical", "no column that the model can use is named by a letter alone"): not known.has_letters
+        or (given.optical != "none" and not any(one.origin in ("letter", "user") for one in readings)),
+        ("aperture", "the table has no PSF or model magnitudes that the model can use"): not any(
+            one.aperture and one.band in bands for one in known.readings
+        ),
+        ("ebv", "no band that is read is corrected for dust"): not plan.dust and given.ebv != "none",
+        ("frequency", "no radio flux is read"): not (radio and radio.readings),
+        ("frequency", "the table gives it in observed_frequency_mhz"): bool(radio and radio.scaled),
+        ("spectral_index", "no radio flux is read"): not radio and given.spectral_index != "none",
+        ("nondetect_val", "no magnitudes are read"): not any(one.unit == "mag" for one in readings),
+        ("assumed_error", "every value has an error"): given.assumed_error
+        and _has_all_errors(plan, known.sample),
+    }
+    for (name, reason), has_no_effect in is_idle.items():
+        if (value := getattr(given, name)) is not None and has_no_effect:
+            raise AgnzError(f"{option(name, value)} has no effect, since {reason}; leave it out")
+
+    used = {*map(str.lower, plan.bands), *surveys, *(flag.key for one in readings for flag, _ in one.flags)}
+    used.update(shape.key for shape, _ in plan.context.shapes)
+    users = (
+        (plan.dust, "ebv extinction"),
+        (plan.context.positions, "ra dec"),
+        (radio, "radio spectral_index"),
+    )
+    used.update(key for user, keys in users if user for key in keys.split())
+    for name in given.filters or ():
+        if name.lower() not in used:
+            raise AgnzError(
+                f"found no column for the filter {name}; add {option('columns', {name: 'COLUMN'})}"
+            )
+    for key, text in given.columns.items():
+        if text.lower() != "none" and not any(key.removesuffix(ending) in used for ending in ERROR_ENDINGS):
+            idle = option("columns", {key: text})
+            raise AgnzError(f"{idle} has no effect, since nothing that the model reads uses it; leave it out")
+
+
+def _has_all_errors(plan: ColumnMap, sample: Sample) -> bool:
+    """Known only where the sample is the whole table."""
+    is_whole = 0 < len(sample.table) < SAMPLE_ROWS
+    return is_whole and not (plan.extract(sample.table).flags & Quality.ASSUMED_ERRORS).any()
 
 
 def _columns(readings: Iterable[Reading]) -> str:
     return listing((reading.value.column for reading in readings), _MOST_NAMED)
 
 
-def _on_unused(
-    plan: ColumnMap,
-    known: Recognition,
-    options: ReadOptions,
-    lacking: list[str],
-    is_left_out: Callable[..., bool],
+def _on_letters(
+    plan: ColumnMap, known: Recognition, options: ReadOptions, lacking: list[str]
 ) -> Iterator[str]:
-    sample, accounted = known.sample, {*plan.columns, *known.ignored}
-    used = {reading.value.column for reading in plan.readings}
-    has_optical = any(set(survey.bands[:3]) & set(plan.bands) for survey in OPTICAL_SURVEYS.values())
-    for family in known.families:
-        readings = [one for one in family.readings.values() if one.value.column not in used]
-        possible = [name for name in family.surveys if set(SURVEYS[name].bands[:3]) & set(lacking)]
-        accounted.update(name for one in readings for name in one.columns)
-        if len(readings) < len(family.readings) or options.optical == "none":
-            continue
-        is_unitless = readings[0].unit is None and not sample.unit(readings[0].value.column)
-        if possible and len(readings) > 1 and not (has_optical or options.optical):
-            raise AgnzError(
-                f"nothing says which survey {_columns(readings)} are from, and surveys' filters differ"
-                f"{'; they have no unit either' * is_unitless}; add {option('optical', possible[0])} if they are "
-                f"its (or {listing(possible[1:]) or 'another'}), or {option('optical', 'none')} to leave them out"
-            )
-        yield f"Left out {_columns(readings)}: nothing says which survey's filter that is (see {option('optical')})."
+    def optical_bands(survey: str) -> set[str]:
+        return {band for word, band in SURVEYS[survey].words.items() if len(word) == 1}
 
-    by_reason = defaultdict(list)
-    for reading in known.readings:
-        if reading.value.column in used or is_left_out(
-            reading.band, reading.survey, OWNERS[reading.band].name
-        ):
+    used = {reading.value.column for reading in plan.readings}
+    has_optical = any(optical_bands(name) & set(plan.bands) for name in OPTICAL_SURVEYS)
+    for family in known.families if options.optical != "none" else ():
+        unused = [one for one in family.readings.values() if one.value.column not in used]
+        possible = [name for name in family.surveys if optical_bands(name) & set(lacking)]
+        if possible and len(unused) == len(family.readings) > 1 and not has_optical:
+            units = ", and they have no unit" if lacks_unit(unused[0], known.sample, options) else ""
+            others = f" (or {listing(possible[1:])})" if possible[1:] else ""
+            raise AgnzError(
+                f"nothing says which survey {_columns(unused)} are from{units}. Filters differ, so add "
+                f"{option('optical', possible[0])} if they are that survey's{others}, "
+                f"or {option('optical', 'none')} to leave them out"
+            )
+        if unused:
+            yield f"Left out {_columns(unused)}: the survey is unknown (see {option('optical')})."
+    if guessed := [one for one in plan.readings if one.origin == "letter" and not options.optical]:
+        reason = "there is a u, and no sign of another survey"
+        yield f"Took {_columns(guessed)} for SDSS: {reason} (see {option('optical')})."
+
+
+def _on_unused_readings(
+    plan: ColumnMap, known: Recognition, options: ReadOptions, lacking: list[str]
+) -> Iterator[str]:
+    used, by_reason = {reading.value.column for reading in plan.readings}, defaultdict(list)
+    for one in known.readings:
+        if one.value.column in used or options.leaves_out(one.band, one.survey, OWNERS[one.band].name):
             continue
-        if reading.band not in plan.request.names:
+        if one.band not in plan.request.names:
             reason = "not among the model's bands"
-        elif reading.band in lacking and reading.aperture == "psf":
+        elif one.band in lacking and one.aperture == "psf":
             reason = f"PSF magnitudes miss a galaxy's light ({option('aperture', 'psf')} uses them)"
         else:
             reason = "other columns hold the same bands ({} chooses one)"
-        by_reason[reason].append(reading)
+        by_reason[reason].append(one)
     for reason, readings in by_reason.items():
         choice = option("columns", {readings[0].band: str(readings[0].value)})
         yield f"Left out {_columns(readings)}: {reason.replace('{}', choice)}."
-    accounted.update(name for reading in known.readings for name in reading.columns)
 
-    others, is_matched = [], bool(plan.radio and plan.radio.scaled)
+
+def _on_unknown_columns(
+    plan: ColumnMap, known: Recognition, options: ReadOptions, lacking: list[str]
+) -> Iterator[str]:
+    """Name each column that looks like photometry but was not recognised."""
+    sample, others = known.sample, []
+    lettered = [one for family in known.families for one in family.readings.values()]
+    accounted = {*plan.columns, *known.ignored}
+    accounted.update(name for one in (*known.readings, *lettered) for name in (*one.columns, *one.duplicates))
+    wants_radio = RADIO in plan.request.names and not options.leaves_out(RADIO)
     for name in sample.names:
         text, unit = sample.stem(name).lower(), (sample.unit(name) or "").lower()
         if name in accounted or is_dust_column(name) or _NOT_A_BAND.search(text):
             continue
-        mhz, _, is_flux = frequency_in_name(text)
+        mhz, named_unit, is_flux = frequency_in_name(text)
         if _RADIO_FLUX.fullmatch(text) or (mhz and is_flux):
-            if RADIO in lacking and not sample.holds_text(name):
-                remedy = option("columns", {RADIO: name if unit else f"{name}:UNIT"})
+            if wants_radio and not sample.holds_text(name) and not (plan.radio and plan.radio.scaled):
+                remedy = option("columns", {RADIO: name if unit or named_unit else f"{name}:UNIT"})
                 remedy += "" if mhz else f" and {option('frequency', 'MHZ')}"
-                yield f"Left out {name}: if it is the radio flux, add {remedy}."
-            elif not is_matched and not is_left_out(RADIO):
-                others.append(name)
-        elif re.search("mag|jy", unit) or (
-            _PHOTOMETRIC.search(text) and (re.search("mag|flux", text) or not sample.holds_text(name))
-        ):
-            others.append(name)
-    for band in lacking:
+                yield f"Left out {name}: to use it as the radio flux, add {remedy}."
+        elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text):
+            is_name = sample.holds_text(name) and not re.search("mag|flux", text)
+            others += [] if is_name else [name]
+    for band in (band for band in lacking if len(band) > 1):
         pattern = rf"(?i)(?<![a-z\d]){re.escape(band)}(?!\d)"
-        if len(band) > 1 and (similar := [name for name in others if re.search(pattern, name)]):
+        if similar := [name for name in others if re.search(pattern, name)]:
             others = [name for name in others if name not in similar]
             remedy = option("columns", {band: similar[0]})
             yield f"Found no {band}; if it is {' or '.join(similar)}, add {remedy}."
     if others:
-        infrared = next((name for name in others if re.match(r"(?i)(.*_)?j_?(mag|ap)", name)), None)
-        example = {"twomass_j": infrared} if infrared else {"BAND": "COLUMN"}
+        j_band = next((name for name in others if re.match(r"(?i)(.*_)?j_?(mag|ap)", name)), None)
+        remedy = option("columns", {"twomass_j": j_band} if j_band else {"BAND": "COLUMN"})
         yield (
-            f"Left out {listing(others, _MOST_NAMED)}: to use one, add {option('columns', example)}"
-            f"{' (or vista_j, ukidss_j)' * bool(infrared)}, with {option('filters', {'BAND': 'CURVE_FILE'})} "
+            f"Left out {listing(others, _MOST_NAMED)}: to use one, add {remedy}"
+            f"{' (or vista_j, ukidss_j)' if j_band else ''}, with {option('filters', {'BAND': 'CURVE_FILE'})} "
             "for a filter that agnz does not know."
         )
 
 
 def _on_choices(plan: ColumnMap, options: ReadOptions) -> Iterator[str]:
-    readings, bands = plan.readings, dict(zip(plan.request.names, plan.request.bands, strict=True))
-    if guessed := [reading for reading in readings if reading.origin == "letter" and not options.optical]:
-        yield f"Took {_columns(guessed)} for SDSS: there is a u, and no sign of another survey (see {option('optical')})."
+    readings, bands, radio = plan.readings, plan.request.by_name, plan.radio
     by_band = defaultdict(list)
     for reading in readings:
         by_band[reading.band].append(reading)
@@ -155,35 +210,27 @@ def _on_choices(plan: ColumnMap, options: ReadOptions) -> Iterator[str]:
     if resolved := [reading for reading in readings if reading.rows == "resolved"]:
         yield f"Resolved sources use {_columns(resolved)} (see {option('aperture')})."
     if north := [reading for reading in readings if reading.rows == "north"]:
-        source = listing(plan.context.releases) or plan.context.positions
-        yield (
-            f"Rows of {_columns(north)} are told as DECam's or BASS and MzLS's from {source}."
-            if source
-            else f"Took {_columns(north)} for DECam's: no release or position shows any row to be in the north."
-        )
-    if (
-        plan.radio
-        and not plan.radio.scaled
-        and plan.radio.readings
-        and plan.radio.readings[0].frequency != REFERENCE_MHZ
-    ):
-        index = getattr(plan.radio.index, "value", plan.radio.index)
-        assumed = (
-            f"{DEFAULT_INDEX} where two fluxes give none" if len(plan.radio.readings) > 1 else DEFAULT_INDEX
-        )
-        yield (
-            f"Scaled {plan.radio.readings[0].value} to 1.4 GHz with a spectral index of "
-            f"{assumed if index is None else index} (see {option('spectral_index')})."
-        )
+        if source := listing(plan.context.releases) or plan.context.positions:
+            yield f"{_columns(north)} are DECam's, or in the north BASS's and MzLS's, as told by {source}."
+        else:
+            yield f"Took {_columns(north)} for DECam's: no release or position shows a row to be northern."
+    if radio and radio.readings and not radio.scaled:
+        flux, index = radio.readings[0], getattr(radio.index, "value", radio.index)
+        if flux.frequency != REFERENCE_MHZ:
+            assumed = f"{DEFAULT_INDEX}{' where two fluxes give none' if radio.readings[1:] else ''}"
+            index = f"{assumed} (see {option('spectral_index')})" if index is None else index
+            yield f"Scaled {flux.value} to 1.4 GHz with a spectral index of {index}."
+        elif flux.origin == "user" and not options.frequency:
+            yield f"Took {flux.value} to be at 1.4 GHz (see {option('frequency')})."
     if bare := [one.band for one in readings if one.error is None and can_classify(bands[one.band])]:
         errors = (
             "typical errors" if options.assumed_error is None else f"errors of {options.assumed_error:g} mag"
         )
-        yield f"No error column for {listing(bare, _MOST_NAMED)}: using {errors}, and flagging the rows."
+        yield f"No errors for {listing(bare, _MOST_NAMED)}: using {errors}, and flagging the rows."
 
 
 def _on_dust(plan: ColumnMap) -> Iterator[str]:
-    bands = dict(zip(plan.request.names, plan.request.bands, strict=True))
+    bands = plan.request.by_name
     if done := [one.band for one in plan.readings if one.dereddened and bands[one.band].dust]:
         yield f"Already corrected for Galactic dust: {listing(done, _MOST_NAMED)}."
     if plan.dust is not None:

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,9 +17,14 @@ from agnz.core.files import PathLike
 from agnz.photometry.bands import BANDS, Band
 from agnz.photometry.filters import dust_coefficient, read_curve, vega_offset
 from agnz.photometry.surveys import OPTICAL_SURVEYS, SURVEYS
+from agnz.photometry.units import UNIT_CHOICES, UNIT_WORDS
 
 RADIO_MHZ = (10.0, 100_000.0)
 STEEPEST_INDEX = 4.0
+# What may follow a band's name in `columns`, and the kind of column that it then names.
+ERROR_ENDINGS = {"_err": "error", "_error": "error", "err": "error", "_ivar": "ivar"}
+_FLAG_KEYS = {entry.key for survey in SURVEYS.values() for entry in (*survey.flags, *survey.shapes)}
+_OTHER_KEYS = ("ebv", "extinction", "ra", "dec", *sorted(_FLAG_KEYS))
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,20 @@ class Request:
     sparse: bool = False
     remembered: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
 
-    @property
+    def __post_init__(self) -> None:
+        for record in self.remembered:
+            if not all(isinstance(record.get(part), Mapping) for part in ("columns", "options")):
+                raise AgnzError("the record of how the training table was read is damaged")
+            if unknown := record["options"].keys() - _REMEMBERED:
+                raise AgnzError(f"the training table was read with an unknown option, {min(unknown)}")
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(band.name for band in self.bands)
+
+    @cached_property
+    def by_name(self) -> dict[str, Band]:
+        return dict(zip(self.names, self.bands, strict=True))
 
 
 _CHOICES = {
@@ -79,6 +96,10 @@ class ReadKeywords(TypedDict, total=False):
     spectral_index: float | str | None
     missing_value: float | Sequence[float] | None
     nondetect_val: float | None
+
+
+# A model file can hold these. It holds no path, which would have its user's files opened.
+_REMEMBERED = ReadKeywords.__optional_keys__ - {"filters", "mapping_file"}
 
 
 @dataclass(frozen=True)
@@ -153,6 +174,38 @@ class ReadOptions:
     def missing_values(self) -> tuple[float, ...]:
         return () if self.missing_value is None else tuple(map(float, np.atleast_1d(self.missing_value)))
 
+    def leaves_out(self, *keys: str | None) -> bool:
+        """Whether `columns` says none for any of these bands or surveys."""
+        return any(self.columns.get((key or "").lower(), "").lower() == "none" for key in keys)
+
+    def system_of(self, survey: str | None) -> str | None:
+        keyword = survey and SURVEYS[survey].system_option
+        return getattr(self, keyword) if keyword else None
+
+    def check_keys(self, bands: Sequence[str]) -> None:
+        """A mistyped key of `columns` must not pass in silence."""
+        names = {*BANDS, *map(str.lower, bands)}
+        for key, text in sorted(self.columns.items()):
+            if key in SURVEYS and key not in names:
+                if text.lower() not in (*UNIT_WORDS, "none"):
+                    given = option("columns", {key: text})
+                    raise AgnzError(f"{given} names a survey, so it takes none or {UNIT_CHOICES}")
+            elif key not in _OTHER_KEYS and not any(key.removesuffix(end) in names for end in ERROR_ENDINGS):
+                raise AgnzError(
+                    f"{option('columns', {key: '...'})} names no band; use one of {', '.join(bands)}, "
+                    f"alone or with _err or _ivar, or one of {', '.join(_OTHER_KEYS)}"
+                )
+
+    def to_remember(self) -> dict[str, Any]:
+        """As JSON, what holds for another table with the same columns: no path, and no one field's E(B-V)."""
+        kept = {name: value for name, value in self.given().items() if name in _REMEMBERED}
+        if not isinstance(self.ebv, str):
+            kept.pop("ebv", None)
+        numbers = {
+            name: float(value) for name, value in kept.items() if _is_number(value, -math.inf, math.inf)
+        }
+        return kept | numbers | ({"missing_value": list(self.missing_values)} if self.missing_values else {})
+
     def given(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
         settings = {one.name: getattr(self, one.name) for one in fields(self)}
@@ -195,7 +248,7 @@ class ReadOptions:
         for name, path in (self.with_mapping_file().filters or {}).items():
             if name.lower() in (*BANDS, *SURVEYS) or not re.fullmatch(r"\w[\w.-]*", name):
                 raise AgnzError(
-                    f"a new filter cannot be named {name!r}; choose a word that is no band or survey of agnz's, "
+                    f"a new filter cannot be named {name!r}; choose a word that is no known band or survey, "
                     f"and name its column, as in {option('columns', {'my_filter': 'COLUMN'})}"
                 )
             wavelength, response = read_curve(path)

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError, option
-from agnz.photometry.bands import BANDS, SPECTRAL_INDEX
+from agnz.photometry.bands import BANDS, SPECTRAL_INDEX, Band
+from agnz.photometry.calibration import declared_reading, settle
 from agnz.photometry.columns import Numbers, Place, Sample, simplify
 from agnz.photometry.decoding import Decoded, Rules, best_of, decode, without
 from agnz.photometry.options import RADIO_MHZ, STEEPEST_INDEX, ReadOptions
@@ -37,9 +39,11 @@ _CUSTOMS = {
     **dict.fromkeys(["intfluxwide", "fintwide"], ("Jy", 200.0)),
 }
 _MHZ_OF_WORD = {
-    "radio": REFERENCE_MHZ, "tgss": 147.5, "gleam": 200.0, "wenss": 325.0, "vlssr": 74.0, "lofar": 144.0,
-    "racs": 887.5, "emu": 944.0, "gb6": 4850.0, "pmn": 4850.0, "at20g": 20_000.0,
-} | {simplify(survey.name): survey.frequency_mhz for survey in RADIO_SURVEYS if survey.frequency_mhz}  # fmt: skip
+    "radio": REFERENCE_MHZ, "wenss": 325.0, "vlssr": 74.0, "lofar": 144.0, "racs": 887.5, "emu": 944.0,
+    "gb6": 4850.0, "pmn": 4850.0, "at20g": 20_000.0, "tgss": 147.5, "gleam": 200.0,
+    **{simplify(survey.name): survey.frequency_mhz for survey in RADIO_SURVEYS if survey.frequency_mhz},
+}  # fmt: skip
+_NOT_TOTAL = NOT_A_VALUE + "|pol|resid|stokes"
 # S144 is a radio flux, but S250 is Herschel's, so a bare number must be one of these.
 _USUAL_MHZ = {
     74,
@@ -92,7 +96,9 @@ class RadioFluxes:
         index = Decoded(np.full(n, np.nan), np.full(n, np.nan), np.zeros(n, bool), np.zeros(n, np.int32))
         if isinstance(self.index, Reading):
             index = decode(BANDS[SPECTRAL_INDEX], self.index, numbers, rules)
-            index = _only(index, np.abs(index.flux) <= STEEPEST_INDEX)
+            # Source finders write 0 +/- 0 where they fitted none.
+            is_unfitted = (index.flux == 0) & (index.error == 0) & (self.index.error is not None)
+            index = _only(index, (np.abs(index.flux) <= STEEPEST_INDEX) & ~is_unfitted)
         elif self.index is not None:
             index = index._replace(flux=np.full(n, self.index), error=np.zeros(n))
         if not self.readings:
@@ -156,85 +162,140 @@ def frequency_in_name(name: str) -> tuple[float | None, str | None, bool]:
     return mhz or (surveys_mhz if is_plain else None), unit, is_flux and is_plain
 
 
-def frequency_in_description(description: str) -> float | None:
+def _frequency_in_description(description: str) -> float | None:
     """The MHz of a description that names exactly one frequency."""
     found = re.findall(r"(?i)(?<![\d.])(\d{1,6}(?:\.\d+)?)[ -]?([MG])Hz", description)
     said = {float(number) * (1000 if prefix in "Gg" else 1) for number, prefix in found}
     return mhz if len(said) == 1 and RADIO_MHZ[0] <= (mhz := said.pop()) <= RADIO_MHZ[1] else None
 
 
-def radio_readings(recognition: Recognition) -> list[Reading]:
+def find_radio(bands: Mapping[str, Band], known: Recognition, options: ReadOptions) -> RadioFluxes | None:
+    """The fluxes and the spectral index to read, for a request with these bands."""
+    band, scaled, found = bands.get(RADIO, BANDS[RADIO]), None, []
+    if not options.leaves_out(RADIO):
+        found = radio_readings(known)
+        if declared := declared_reading(band, known, options, found):
+            said = declared.frequency or _stated_frequency(known.sample, declared.value.column)
+            found = [replace(declared, frequency=options.frequency or said or REFERENCE_MHZ)]
+        elif found and (observed := _as_observed(known)):
+            scaled, found = settle(band, found[0], known, options), [observed, *found[1:]]
+        elif found and (mhz := options.frequency):
+            # Of several fluxes, the user means the one nearest to that frequency.
+            meant = min(
+                found, key=lambda one: abs(one.frequency - mhz) if isinstance(one.frequency, float) else 0
+            )
+            found = [replace(meant, frequency=float(mhz))]
+
+    readings: list[Reading] = []
+    problems = []
+    for reading in found:
+        try:
+            if reading.frequency:
+                readings.append(settle(band, replace(reading, fills_gaps=bool(readings)), known, options))
+        except AgnzError as problem:
+            # One at another frequency that cannot be read is named in a note, and stops nothing.
+            if reading.origin == "user" or options.frequency or reading.frequency == REFERENCE_MHZ:
+                problems.append(problem)
+    if problems and not readings:
+        raise problems[0]
+    index = index_reading(known, options, bands.get(SPECTRAL_INDEX))
+    if isinstance(index, Reading):
+        index = settle(BANDS[SPECTRAL_INDEX], index, known, options)
+    is_wanted = readings or (index is not None and SPECTRAL_INDEX in bands)
+    return RadioFluxes(tuple(readings), index, scaled) if is_wanted else None
+
+
+def _stated_frequency(sample: Sample, column: str) -> float | None:
+    return frequency_in_name(column)[0] or _frequency_in_description(sample.description(column))
+
+
+def radio_readings(known: Recognition) -> list[Reading]:
     """Every column that holds a radio flux, those nearest to 1.4 GHz first. A frequency may be unknown."""
-    sample, ranked = recognition.sample, {}
-    for column, name, affix in recognition.splits:
-        if column in ranked or column in recognition.error_columns or sample.width(column):
+    sample, found = known.sample, dict[str, tuple[int, Reading]]()
+    for column, name, affix in known.splits:
+        if column in found or column in known.error_columns or sample.width(column):
             continue
         mhz, unit, is_flux = frequency_in_name(name)
-        is_stated, has_unit = bool(unit), "jy" in (sample.unit(column) or "").lower()
-        described = frequency_in_description(sample.description(column))
-        custom_unit, custom_mhz = _CUSTOMS.get(simplify(name), (None, None))
-        if simplify(name) == "s1400" and sample.first(["g4jy_name", "s_nvssorsumss"]):
-            custom_unit = "Jy"
-        is_ours = RADIO in name.lower() and not mhz and (is_flux or (has_unit and simplify(name) == RADIO))
-        if not (custom_mhz or is_ours or (is_flux and mhz)):
-            text = f"{name} {sample.description(column)}".lower()
-            if not (described and has_unit and affix == "{}") or re.search(NOT_A_VALUE + "|pol|resid", text):
-                continue
-        mhz = mhz or described or custom_mhz or REFERENCE_MHZ
-        reading = Reading(RADIO, Place(column), unit or custom_unit, "ab", RADIO, affix=affix, frequency=mhz)
-        order = list(_CUSTOMS).index(simplify(name)) if custom_mhz else -1 if is_ours else len(_CUSTOMS)
-        rank = (
+        description, in_janskys = sample.description(column), "jy" in (sample.unit(column) or "").lower()
+        described = _frequency_in_description(description)
+        if simplify(name) in _CUSTOMS:
+            order, (usual_unit, usual_mhz) = list(_CUSTOMS).index(simplify(name)), _CUSTOMS[simplify(name)]
+        elif RADIO in name.lower() and not mhz and (is_flux or (in_janskys and simplify(name) == RADIO)):
+            order, usual_unit, usual_mhz = -1, None, REFERENCE_MHZ
+        elif is_flux and mhz:
+            is_g4jy = mhz == REFERENCE_MHZ and sample.first(["g4jy_name", "s_nvssorsumss"])
+            order, usual_unit, usual_mhz = len(_CUSTOMS), "Jy" if is_g4jy else None, mhz
+        elif described and in_janskys and not re.search(_NOT_TOTAL, f"{column} {description}".lower()):
+            order, usual_unit, usual_mhz = len(_CUSTOMS), None, described
+        else:
+            continue
+        reading = Reading(
+            RADIO, Place(column), unit or usual_unit, "ab", RADIO, is_stated=bool(unit), affix=affix
+        )
+        found[column] = order, replace(reading, frequency=mhz or described or usual_mhz)
+
+    def rank(column: str) -> tuple[object, ...]:
+        order, reading = found[column]
+        mhz = reading.frequency if isinstance(reading.frequency, float) else REFERENCE_MHZ
+        # NVSS sees the extended emission that FIRST resolves out.
+        return (
             abs(math.log(mhz / REFERENCE_MHZ)),
-            "peak" in name.lower(),
+            "peak" in column.lower(),
             order,
-            "first" in name.lower(),
+            "first" in column.lower(),
             column,
         )
-        ranked[column] = rank, replace(reading, is_stated=is_stated)
-    readings = [reading for _, reading in sorted(ranked.values(), key=lambda entry: entry[0])]
+
+    readings = {column: found[column][1] for column in sorted(found, key=rank)}
     own = _surveys_own_flux(sample)
-    if own and own.frequency and own.value.column not in ranked:
-        readings.append(own)
-    elif own and not readings:
-        readings = [own]
-    return [recognition.with_companions(reading) for reading in readings]
+    if own and (own.frequency or not readings):
+        column = own.value.column
+        if column not in readings or not _stated_frequency(sample, column):
+            readings[column] = replace(readings.get(column, own), frequency=own.frequency)
+    return [known.with_companions(reading) for reading in readings.values()]
 
 
 def _surveys_own_flux(sample: Sample) -> Reading | None:
     """The flux of a radio survey's or source finder's table, whose name does not give the frequency."""
-    if not any(survey.flux.find(sample.schema) for survey in (ANY_RADIO_TABLE, *RADIO_SURVEYS)):
-        return None
-    has_names = any(sample.holds_text(name) for name in sample.names if not sample.width(name))
-    survey = recognise_radio_survey(sample.schema, sample.table if has_names else None) or ANY_RADIO_TABLE
+    survey = ANY_RADIO_TABLE
+    if any(one.flux.find(sample.schema) for one in RADIO_SURVEYS):
+        survey = recognise_radio_survey(sample.schema, sample.table) or survey
     column = survey.flux.find(sample.schema)
     if column is None or sample.width(column):
         return None
-    unit = frequency_in_name(column)[1] or survey.flux.unit
     frequency: float | tuple[Place, float] | None = survey.frequency_mhz
     if (name := survey.frequency.find(sample.schema)) and not sample.width(name):
         given = stated_unit(sample.schema.field(sample.names.index(name))) or survey.frequency.unit
         if given and (scale := convert(given, "MHz")):
             frequency = Place(name), scale
-    return Reading(RADIO, Place(column), unit, "ab", RADIO, frequency=frequency)
+    unit = frequency_in_name(column)[1]
+    return Reading(
+        RADIO, Place(column), unit or survey.flux.unit, "ab", RADIO, is_stated=bool(unit), frequency=frequency
+    )
 
 
-def as_observed(recognition: Recognition) -> Reading | None:
+def _as_observed(known: Recognition) -> Reading | None:
     """The flux of a table from `agnz match`, before that was scaled to 1.4 GHz."""
-    found = recognition.sample.scalars(["observed_flux_mjy", "observed_frequency_mhz", "radio_flux_mjy"])
+    found = known.sample.scalars(["observed_flux_mjy", "observed_frequency_mhz", "radio_flux_mjy"])
     if len(found) != 3:
         return None
     reading = Reading(
         RADIO, Place(found[0]), "mJy", "ab", RADIO, is_stated=True, frequency=(Place(found[1]), 1)
     )
-    return recognition.with_companions(reading)
+    return known.with_companions(reading)
 
 
-def index_reading(recognition: Recognition, options: ReadOptions) -> Reading | float | None:
-    sample = recognition.sample
+def index_reading(
+    known: Recognition, options: ReadOptions, band: Band | None = None
+) -> Reading | float | None:
+    """The spectral index that the user gave, or the table's column of them."""
+    sample = known.sample
     given = options.columns.get(SPECTRAL_INDEX, options.spectral_index)
     if given is not None and not isinstance(given, str):
         return float(given)
-    usual = sample.scalars(_INDEX_NAMES, [*recognition.affixes, "col_{}"])
+    usual = sample.scalars(
+        [*([band.column] if band and band.column else []), *_INDEX_NAMES], [*known.affixes, "col_{}"]
+    )
     if (given or "").lower() == "none" or not (given or usual):
         return None
     place = sample.locate(given or usual[0])
@@ -242,9 +303,9 @@ def index_reading(recognition: Recognition, options: ReadOptions) -> Reading | f
         indices = sample[place][np.abs(sample[place]) <= STEEPEST_INDEX]
         if len(indices) >= 20 and np.median(indices) > 0.4:
             raise AgnzError(
-                f"{place} has a median of {np.median(indices):+.2f}, but agnz takes S ~ nu^alpha, in which most "
-                f"sources have -0.7; change its sign, or add {option('spectral_index', str(place))} if it is right"
+                f"{place} has a median of {np.median(indices):+.2f}, but in agnz's S ~ nu^alpha most sources "
+                f"have -0.7; change its sign, or add {option('spectral_index', str(place))} if it is right"
             )
-    return recognition.with_companions(
+    return known.with_companions(
         Reading(SPECTRAL_INDEX, place, "feature", origin="user" if given else "name")
     )

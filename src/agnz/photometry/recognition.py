@@ -8,7 +8,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,7 +52,9 @@ class Reading:
     affix
         What a join added to the name, with `{}` for the name itself.
     rows
-        Where it applies, if not everywhere: "north", "south", "resolved", or "optional" to fill gaps.
+        Where it applies, if not everywhere: "north" or "south"; or "resolved", where it comes first.
+    fills_gaps
+        It serves only the rows that an earlier reading of the band lacks.
     frequency
         Of a radio flux, in MHz; or a column, and the MHz in one of its units.
     """
@@ -78,6 +81,7 @@ class Reading:
     affix: str = "{}"
     flags: tuple[tuple[FlagColumn, str], ...] = field(default=(), hash=False)
     rows: str | None = None
+    fills_gaps: bool = False
     frequency: float | tuple[Place, float] | None = None
 
     @property
@@ -100,7 +104,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class LetterFamily:
-    """Columns that differ only in a letter, which does not say whose filter it is. Each band is that letter."""
+    """Columns that differ only in a letter, which stands in for the band until the survey is known."""
 
     readings: dict[str, Reading]
     surveys: tuple[str, ...]  # those whose filters these could be
@@ -141,10 +145,11 @@ class Recognition:
             else:
                 self.families.append(family)
 
-    @property
+    @cached_property
     def affixes(self) -> list[str]:
-        """No affix, then those of the columns that were recognised."""
-        return list(dict.fromkeys(["{}", *(reading.affix for reading in self.readings)]))
+        """No affix; those of the bands that were recognised; then the others that a join left."""
+        others = sorted({affix for *_, affix in self.splits if _is_usual_affix(affix)})
+        return list(dict.fromkeys(["{}", *(reading.affix for reading in self.readings), *others]))
 
     def _split_affixes(self) -> list[tuple[str, str, str]]:
         """(column, name, affix): each whole name, then what is left without each affix of a join."""
@@ -156,23 +161,22 @@ class Recognition:
         return whole + [split for split in cut if shared[split[2]] > 1 or _is_usual_affix(split[2])]
 
     def _archived(self) -> list[Reading]:
-        found = []
-        for column, name, affix in self.splits:
-            if not self.sample.width(column):
-                for entry in _archive_names().get(simplify(name), ()):
-                    found.append((entry, Place(column), name, affix))
-        vectors = {
-            (entry[0], affix): entry for entry in _archive_names()[""] for affix in self._vector_affixes()
-        }
-        for (_, affix), (rank, survey, spelling, pattern, *_) in vectors.items():
-            elements = self.sample.vector(affix.replace("{}", pattern), len(survey.bands))
-            for place, band in zip(elements, survey.bands, strict=False):
-                found.append(((rank, survey, spelling, pattern, band, band), place, pattern, affix))
+        hits = [
+            (entry, Place(column), name, affix)
+            for column, name, affix in self.splits
+            if not self.sample.width(column)
+            for entry in _archive_names().get(simplify(name) or "?", ())
+        ]
+        for affix in {"{}", *(affix for column, _, affix in self.splits if self.sample.width(column))}:
+            for entry in _archive_names()[""]:
+                elements = self.sample.vector(affix.replace("{}", entry.name), len(entry.survey.bands))
+                for place, band in zip(elements, entry.survey.bands, strict=False):
+                    hits.append((entry._replace(word=band, band=band), place, entry.name, affix))
 
-        claims: dict[Place, tuple[int, Reading]] = {}
         # The most particular spelling claims a column first.
-        found.sort(key=lambda hit: (hit[3] != "{}", not hit[0][2].exact, not hit[0][2].markers, hit[0][0]))
-        for (rank, survey, spelling, spelt, word, band), place, name, affix in found:
+        hits.sort(key=lambda hit: (hit[3] != "{}", hit[0].generality, hit[0].rank))
+        claims: dict[Place, tuple[int, Reading]] = {}
+        for (rank, survey, spelling, spelt, word, band), place, name, affix in hits:
             if place in claims or (spelling.exact and spelling.exact(name) != spelling.exact(spelt)):
                 continue
             if source := self._source(survey, spelling, word, band, affix):
@@ -180,15 +184,12 @@ class Recognition:
                 reading = Reading(band, place, unit, system, source.name, "archive", affix=affix)
                 reading = replace(reading, aperture=spelling.aperture, dereddened=spelling.dereddened)
                 errors = spelling.errors.replace("{}", word).split()
-                claims[place] = rank, self.with_companions(reading, errors, [word] * (len(word) > 1))
+                claims[place] = rank, self.with_companions(reading, errors, [word] if len(word) > 1 else [])
         self._taken = {place.column for place in claims}
-        by_rank = defaultdict(list)
-        for rank, reading in sorted(claims.values(), key=lambda claim: (claim[0], claim[1].value)):
-            by_rank[rank, reading.band, reading.survey, reading.affix == "{}"].append(reading)
-        return [_with_duplicates(readings) for readings in by_rank.values()]
-
-    def _vector_affixes(self) -> set[str]:
-        return {"{}", *(affix for column, _, affix in self.splits if self.sample.width(column))}
+        alike = defaultdict(list)
+        for rank, reading in sorted(claims.values(), key=lambda claim: (claim[0], str(claim[1].value))):
+            alike[rank, reading.band, reading.survey, reading.affix == "{}"].append(reading)
+        return [_with_duplicates(readings) for readings in alike.values()]
 
     def _source(self, survey: Survey, spelling: Spelling, word: str, band: str, affix: str) -> Survey | None:
         """The catalogue that a column under an archive's name comes from, if the rest of the file agrees."""
@@ -286,6 +287,18 @@ class Recognition:
             return if_empty
         return bool(HIGHEST_REDSHIFT < np.median(magnitudes) < 35 and np.mean(magnitudes < 35) > 0.7)
 
+    def orphaned_errors(self, band: str) -> list[str]:
+        """Where only a band's magnitude was renamed, the errors that still have an archive's name."""
+        return [
+            column
+            for name, entries in _archive_names().items()
+            for entry in entries
+            if entry.band == band
+            and UNIT_WORDS[entry.spelling.unit][0] == "mag"
+            and not self.sample.namesakes(name)
+            for column, _ in self.errors.get(name, ())
+        ]
+
     def with_companions(
         self, reading: Reading, errors: Iterable[str] = (), words: Iterable[str] = ()
     ) -> Reading:
@@ -326,19 +339,34 @@ def _depth_of(magnitude: Floats, error: Floats) -> Floats:
     return magnitude - 2.5 * np.log10(5 * LN_FLUX_PER_MAG * error)
 
 
+class _ArchiveName(NamedTuple):
+    """One name that a spelling gives to one band. A lower `rank` is preferred."""
+
+    rank: int
+    survey: Survey
+    spelling: Spelling
+    name: str
+    word: str = ""
+    band: str = ""
+
+    @property
+    def generality(self) -> tuple[bool, bool]:
+        return not self.spelling.exact, not self.spelling.markers
+
+
 @cache
-def _archive_names() -> dict[str, list[tuple[int, Survey, Spelling, str, str, str]]]:
-    """(rank, survey, spelling, name, word, band) under each simplified name; vectors are under ""."""
+def _archive_names() -> dict[str, list[_ArchiveName]]:
+    """Under each simplified name; vectors are under ""."""
     index = defaultdict(list)
     spellings = [(survey, spelling) for survey in SURVEYS.values() for spelling in survey.spellings]
     patterns = [(*entry, pattern) for entry in spellings for pattern in entry[1].patterns.split()]
     for rank, (survey, spelling, pattern) in enumerate(patterns):
         if "{}" not in pattern:
-            index[""].append((rank, survey, spelling, pattern, "", ""))
+            index[""].append(_ArchiveName(rank, survey, spelling, pattern))
             continue
         for word, band in (spelling.words or survey.words).items():
             name = pattern.replace("{}", word)
-            index[simplify(name)].append((rank, survey, spelling, name, word, band))
+            index[simplify(name)].append(_ArchiveName(rank, survey, spelling, name, word, band))
     return dict(index)
 
 
@@ -358,17 +386,6 @@ def _index_errors(sample: Sample) -> dict[str, list[tuple[str, str]]]:
         for word in _ERROR_WORD.finditer(name):
             index[simplify(name[: word.start()] + name[word.end() :])].append((column, _error_kind(word[0])))
     return dict(index)
-
-
-def orphaned_errors(band: str, known: Recognition) -> list[str]:
-    """Where only a band's magnitude was renamed, the columns of errors that still have an archive's name."""
-    return [
-        column
-        for name, entries in _archive_names().items()
-        for _, _, spelling, _, _, meant in entries
-        if meant == band and UNIT_WORDS[spelling.unit][0] == "mag" and not known.sample.namesakes(name)
-        for column, _ in known.errors.get(name, ())
-    ]
 
 
 _ALIASES = {alias: survey for survey in SURVEYS.values() for alias in survey.aliases.split()}

@@ -98,8 +98,8 @@ class Survey:
         The band meant by each short name in its columns.
     floor
         The smallest usual error, as a share of the flux.
-    system, system_varies
-        That of its magnitudes, and whether users often convert them to the other one.
+    system, system_varies, system_option
+        That of its magnitudes; whether users often convert them to the other one; the option that says which.
     depths
         The magnitude at a signal-to-noise ratio of 5, in fields of ordinary coverage.
     brightest_limits
@@ -127,6 +127,7 @@ class Survey:
     floor: float = 0.02
     system: str = "ab"
     system_varies: bool = False
+    system_option: str | None = None
     spellings: tuple[Spelling, ...] = ()
     flags: tuple[FlagColumn, ...] = ()
     shapes: tuple[ShapeColumn, ...] = ()
@@ -248,7 +249,8 @@ _RECORDS = (
     ),
     Survey(
         name="wise", title="WISE", citation="Wright et al. 2010, AJ 140, 1868", aliases="wise allwise",
-        words=_WISE | _numbered("", "w"), system="vega", system_varies=True, sources_per_square_degree=18_100,
+        words=_WISE | _numbered("", "w"), system="vega", system_varies=True, system_option="wise_system",
+        sources_per_square_degree=18_100,
         depths={"w1": 16.9, "w2": 15.9, "w3": 11.5, "w4": 8.0},
         brightest_limits={"w1": 15.0, "w2": 14.0, "w3": 10.0, "w4": 6.5},
         filters=(
@@ -305,13 +307,14 @@ _RECORDS = (
             Spelling("{}psfflux {}fpsfflux", "jy", aperture="psf", exact=str.lower),
             Spelling("{}kronflux {}fkronflux", "jy", aperture="model", exact=str.lower),
             # VizieR, and the copy in Gaia's archive
-            Spelling("{}mag", "ab", markers="{}Kmag iKmag ymag+objID", aperture="psf"),
+            Spelling("{}mag", "ab", markers="{}Kmag iKmag ymag+objID", aperture="psf", exact=str),
             Spelling("{}Kmag", "ab", aperture="model", exact=str),
         ),
     ),
     Survey(
         name="legacy", title="the Legacy Surveys", citation="Dey et al. 2019, AJ 157, 168",
-        aliases="legacy ls", words=_words("decam_", "g r i z") | _WISE | _GALEX, sources_per_square_degree=80_000,
+        aliases="legacy ls", words=_words("decam_", "g r i z") | _WISE | _GALEX,
+        sources_per_square_degree=80_000,
         north={"decam_g": "bass_g", "decam_r": "bass_r", "decam_z": "mzls_z"},
         spellings=(
             Spelling("flux_{}", "nmgy-ab", markers=_IN_LEGACY),
@@ -509,7 +512,7 @@ _RECORDS = (
         spellings=(
             Spelling("sdss.{}p {}_prime", "mjy", exact=str, words=_SDSS),
             Spelling("{}", "mjy", markers="id+redshift", exact=str),
-            Spelling("{}", "mjy", markers="sdss.gp+redshift g_prime+redshift WISE1+id+redshift", words=_GALEX),
+            Spelling("{}", "mjy", markers="sdss.gp g_prime+redshift WISE1+id+redshift", words=_GALEX),
         ),
     ),
 )

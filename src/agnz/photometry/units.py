@@ -35,6 +35,7 @@ UNIT_WORDS: dict[str, tuple[str, str | None]] = {
     "nmgy-vega": ("nmgy", "vega"),
     **{unit.lower(): (unit, "ab") for unit in FLUX_UNITS if unit != "nmgy"},
 }
+UNIT_CHOICES = "one of Jy, mJy, uJy, nJy, W/m2/Hz, nmgy-ab, nmgy-vega, or ab or vega for magnitudes"
 _SPELLINGS = {
     "mag": ("mags", "magnitude", "magnitudes"),
     "ab": ("mag(ab)", "abmag", "magab", "mag_ab"),
