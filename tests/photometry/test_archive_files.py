@@ -6,6 +6,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from agnz import Quality
+from agnz.catalogue import as_arrow
 from agnz.cli.app import main
 from tests.photometry.helpers import (
     EVERY,
@@ -146,13 +147,13 @@ def test_the_tables_of_todays_surveys_need_no_option(shared):
     for path in sorted((shared / "data/surveys").glob("*.parquet")):
         column_map = mapped(path, EVERY)
         assert not [note for note in column_map.notes if note.startswith(("Left out", "Found no"))], path.name
-    table = Table.read(shared / "data/surveys/desi_legacy.parquet")
+    table = as_arrow(shared / "data/surveys/desi_legacy.parquet")
     by_release, by_place = (
         read(table, EVERY),
-        read(table[[n for n in table.colnames if n != "release"]], EVERY),
+        read(table.drop_columns("release"), EVERY),
     )
     is_north = np.isfinite(flux_of(by_release, "bass_r"))
-    np.testing.assert_array_equal(is_north, table["release"] == 9011)
+    np.testing.assert_array_equal(is_north, table["release"].to_numpy() == 9011)
     assert np.mean(is_north == np.isfinite(flux_of(by_place, "bass_r"))) > 0.99
 
 

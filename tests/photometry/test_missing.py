@@ -180,7 +180,7 @@ def test_non_detections_in_rail_tables():
     table = {"mag_g_lsst": [INF, NAN, NAN, 25.0], "mag_err_g_lsst": [INF, 28.0, NAN, 0.1]}
     assert states(read(table, EVERY), "lsst_g") == "ll-d"
     photometry = read(table, EVERY, nondetect_val=NAN, dereddened=True)
-    assert (states(photometry, "lsst_g"), photometry.flags.any()) == ("llld", False)
+    assert (states(photometry, "lsst_g"), any(raised(photometry, Quality.BAD_VALUE))) == ("llld", False)
     assert flux_of(photometry, "lsst_g")[1] == pytest.approx(2 * nanomaggies(28.0))
     assert states(read({"mag_g_lsst": ["25.0", "24.0", "junk"]}, EVERY), "lsst_g") == "dd-"
 

@@ -9,7 +9,7 @@ from tests.photometry.helpers import EVERY, error_of, flux_of, notes, read
 NAN = np.nan
 
 
-def radio(columns, **options):
+def radio(columns, /, **options):
     n = len(next(cell[0] if isinstance(cell, tuple) else cell for cell in columns.values()))
     return read(columns | {"w1mpro": [14.0] * n}, EVERY, **options)
 

@@ -57,7 +57,7 @@ decam_g mag_g_LSDR10 snr_g_LSDR10 mag/snr 0
 ps1_g gMeanPSFMag gMeanPSFMagErr mag 0
 ps1_r rPSFMag rPSFMagErr mag 0
 ps1_i iKronFlux iKronFluxErr Jy 0
-ps1_z zmag e_zmag mag 0 zKmag
+ps1_z zmag e_zmag mag 0 iKmag
 ps1_y y_mean_psf_mag y_mean_psf_mag_error mag 0
 ps1_g Pan-STARRS_g Pan-STARRS_g_err mag 0
 hsc_g g_psfflux_mag g_psfflux_magerr mag 0
@@ -98,8 +98,6 @@ w3 w3mpro w3sig mag 5.174
 @pytest.mark.parametrize("join", ["{}", "{}_1", "t2_{}", "{}_mine"])
 def test_an_archives_own_columns(line, join):
     band, value, error, form, offset, *others = line.split()
-    if join != "{}" and "[" in value:
-        return assert_read({value: [AB - float(offset)], error: [ERROR]}, band)
     cells = dict(zip((value, error), written(form, float(offset)), strict=True)) | dict.fromkeys(others, 15.0)
     assert_read({join.format(name): [cell] for name, cell in cells.items()}, band)
 
@@ -109,7 +107,7 @@ def assert_read(table, band):
     np.testing.assert_allclose(
         [flux_of(photometry, band), error_of(photometry, band)], [[FLUX], [FLUX / SNR]]
     )
-    assert not photometry.flags.any()
+    assert not photometry.is_limit.any()
 
 
 @pytest.mark.parametrize("name", [name for name in FILTERS if len(name) > 1])

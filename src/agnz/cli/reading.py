@@ -265,9 +265,10 @@ def inspect_command(
 
 
 def _plan(name: str, sample: pa.Table, options: ReadOptions, *, strict: bool = True) -> ColumnMap:
-    from agnz.models.registry import load
+    """How one model would read the table."""
+    from agnz.models import judged_reading, load
     from agnz.photometry import resolve
 
     model, filters = load(name), options.filter_bands()
     model = model.with_filters(filters) if filters else model
-    return resolve(sample, model.request, options, strict=strict)
+    return judged_reading(model.judge(), resolve(sample, model.request, options, strict=strict), sample)

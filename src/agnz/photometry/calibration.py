@@ -13,6 +13,7 @@ from agnz.photometry.options import ERROR_ENDINGS, ReadOptions
 from agnz.photometry.recognition import Reading, Recognition
 from agnz.photometry.surveys import SURVEYS
 from agnz.photometry.units import (
+    FLUX_UNITS,
     UNIT_CHOICES,
     UNIT_WORDS,
     is_blank_unit,

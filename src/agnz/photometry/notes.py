@@ -21,6 +21,9 @@ _MOST_NAMED = 60
 _PHOTOMETRIC = re.compile(
     r"(?<!i)mag(?!ni[fe])|flux|mpro|nmgy|(?<![a-z\d])(?:[mun]?jy|w[1-4]|[nf]uv|ch[1-4])(?![a-z\d])"
 )
+_BAND_NAME = re.compile(
+    rf"(?<![a-z\d])({'|'.join(name for name in OWNERS if len(name) > 3 and name != RADIO)})(?![a-z\d])"
+)
 _NOT_A_BAND = re.compile(
     rf"{NOT_A_VALUE}|abs|colou?r|size|fwhm|type|ratio|factor|match|^m_[a-z]$|lum|dist|moon|^observed_"
     r"|(?<![a-z\d])(?:w\d|[ugrizyjhk]|[br]p)[-_](?:w\d|[ugrizyjhk]|[br]p)(?![a-z\d])"
@@ -180,7 +183,7 @@ def _on_unknown_columns(
                 remedy = option("columns", {RADIO: name if unit or named_unit else f"{name}:UNIT"})
                 remedy += "" if mhz else f" and {option('frequency', 'MHZ')}"
                 yield f"Left out {name}: to use it as the radio flux, add {remedy}."
-        elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text):
+        elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text) or _BAND_NAME.search(text):
             is_name = sample.holds_text(name) and not re.search("mag|flux", text)
             others += [] if is_name else [name]
     for band in (band for band in lacking if len(band) > 1):

@@ -224,7 +224,8 @@ class Recognition:
             # VizieR's flags, a source's name in WISE_1, and seeing_g.
             if (name.startswith("f_") or word.isdigit()) and self.sample.holds_text(column):
                 continue
-            if _is_bare(reading) and not _is_usual_affix(affix):
+            is_backed = len(name) > 3 and reading.survey and self.sample.simple_name(column) in self.errors
+            if _is_bare(reading) and not (_is_usual_affix(affix) or is_backed):
                 continue
             self._taken.add(column)
             if reading.survey is None:
@@ -492,7 +493,7 @@ _MEANINGFUL = re.compile(
 
 def _without_affixes(name: str) -> Iterator[tuple[str, str]]:
     """(name, affix) for each way to take up to three words from one end."""
-    cuts = list(re.finditer(r"(?<=[^\W_])[_. ]+(?=[^\W_])", name))
+    cuts = list(re.finditer(r"(?<=[^_. ])[_. ]+(?=[^_. ])", name))
     for cut in cuts[:-4:-1]:
         if not _MEANINGFUL.search(name[cut.end() :].lower()):
             yield name[: cut.start()], "{}" + name[cut.start() :]

@@ -414,6 +414,7 @@ _RECORDS = (
         ),
         spellings=(
             Spelling("phot_{}_mean_mag", "vega", "phot_{}_mean_flux_over_error"),
+            Spelling("gaia_phot_{}_mean_mag", "vega", "gaia_phot_{}_mean_flux_over_error"),
             Spelling("gaia_{}_mag", "vega", "gaia_{}_flux_snr"),
             Spelling("{}mag", "vega", markers="BPmag RPmag Plx", exact=str,
                      words={"G": "gaia_g", "BP": "gaia_bp", "RP": "gaia_rp"}),
