@@ -31,6 +31,8 @@ def test_nothing_lies_outside_the_range(pdf):
     assert_array_equal(pdf.density([-1, 0.29, 5.51]), 0)
     assert_allclose(pdf.bin_probabilities([-np.inf, 1, 2, np.inf]).sum(axis=1), 1, atol=1e-14)
     assert_allclose(pdf.probability(2), 1 - pdf.cdf(2))
+    assert_array_equal(pdf.probability(2, None), pdf.probability(2))
+    assert_array_equal(pdf.probability(None, 2), pdf.cdf(2))
     assert_allclose(pdf.probability(hi=pdf.quantile(0.3)), 0.3, atol=1e-7)
 
 

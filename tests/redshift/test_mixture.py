@@ -118,7 +118,7 @@ def test_faint_components_still_set_the_density_at_outliers(faint):
     weights, means, sigmas = np.array([[1, faint, faint], [1.0, 3.9, 4.1], [0.01, 0.2, 0.2]])[:, None]
     reference = Reference(weights, means, sigmas, **LINEAR)
     pdf = reference.pdf()
-    assert len(pdf.components) == 2
+    assert len(pdf.components.weights) == 2
     assert_allclose(np.log(pdf.density(4.2)), np.log(reference.density(0, np.array(4.2))), atol=0.1)
 
 

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Floats, Ints
 
 WIDTH = 16
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
@@ -44,7 +44,7 @@ class _VectorModel(models.PrimitiveModel):
 
 def _arithmetic(instruction: str, *, reflected: bool = False) -> Callable[..., Any]:
     def emit(self: _Value, other: Any) -> _Value:
-        operands = [self.code, self.matching(other).code][:: -1 if reflected else 1]
+        operands = [self.code, self.operand(other)][:: -1 if reflected else 1]
         if self.is_float:
             return self.new(getattr(self.builder, "f" + instruction)(*operands, flags=["contract"]))
         return self.new(getattr(self.builder, instruction)(*operands))
@@ -55,7 +55,7 @@ def _arithmetic(instruction: str, *, reflected: bool = False) -> Callable[..., A
 def _comparison(relation: str) -> Callable[..., Any]:
     def emit(self: _Value, other: Any) -> _Value:
         compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
-        return self.new(compare(relation, self.code, self.matching(other).code))
+        return self.new(compare(relation, self.code, self.operand(other)))
 
     return emit
 
@@ -64,11 +64,16 @@ def _declared(builder: Any, name: str, signature: Any) -> Any:
     return builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
 
 
+def _spread(builder: Any, scalar: Any, width: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, width)(ir.Undefined), scalar, _LANE(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_LANE, width)(None))
+
+
 class _Value:
     """Lanes, a mask, a number or an array's address, as a formula sees it."""
 
-    def __init__(self, builder: Any, code: Any, element: Any = None) -> None:
-        self.builder, self.code = builder, code
+    def __init__(self, builder: Any, code: Any, element: Any = None, shape: Sequence[Any] = ()) -> None:
+        self.builder, self.code, self.shape = builder, code, shape
         self.element = element or getattr(code.type, "element", code.type)
         self.is_float = not isinstance(self.element, ir.IntType)
         self.bits = 32 if self.element == _FLOATS[32] else 64 if self.is_float else self.element.width
@@ -85,12 +90,14 @@ class _Value:
             return self.new(number if is_index else vector([number] * WIDTH))
         code, is_vector = other.code, isinstance(other.code.type, ir.VectorType)
         if other.element != self.element:
-            resize = builder.fpext if other.bits < self.bits else builder.fptrunc
-            code = (resize if other.is_float else builder.sitofp)(code, vector if is_vector else self.element)
-        if not (is_vector or is_index):
-            first = builder.insert_element(vector(ir.Undefined), code, _LANE(0))
-            code = builder.shuffle_vector(first, first, ir.VectorType(_LANE, WIDTH)(None))
-        return self.new(code)
+            floats = builder.fpext if other.bits < self.bits else builder.fptrunc
+            conversions = [[builder.trunc, builder.sitofp], [builder.fptoui, floats]]
+            code = conversions[other.is_float][self.is_float](code, vector if is_vector else self.element)
+        return self.new(code if is_vector or is_index else _spread(builder, code, WIDTH))
+
+    def operand(self, other: Any) -> Any:
+        is_alike = isinstance(other, _Value) and other.code.type == self.code.type
+        return (other if is_alike else self.matching(other)).code
 
     def call(self, name: str) -> _Value:
         """One of LLVM's own functions, of each lane."""
@@ -103,10 +110,19 @@ class _Value:
         pointer = self.builder.gep(self.code, [index], inbounds=True, source_etype=self.element)
         return self.builder.bitcast(pointer, kind.as_pointer())
 
+    def beyond(self, offset: Any) -> _Value:
+        """The flattened array from `offset` on."""
+        return _Value(self.builder, self.address(offset, self.element), self.element)
+
     def __getitem__(self, offset: Any) -> _Value:
         """An element of the flattened array: an index, or a float across the lanes."""
         item = self.builder.load(self.address(offset, self.element), typ=self.element)
-        return self.matching(self.new(item)) if self.is_float else self.new(self.builder.sext(item, _INDEX))
+        return self.matching(self.new(item)) if self.is_float else self.new(self.builder.zext(item, _INDEX))
+
+    def __setitem__(self, offset: Any, value: Any) -> None:
+        """Store a number, or the first of some lanes."""
+        item = self.builder.extract_element(self.matching(value).code, _LANE(0))
+        self.builder.store(item, self.address(offset, self.element))
 
     def __neg__(self) -> _Value:
         return self.new(self.builder.fneg(self.code))
@@ -124,8 +140,9 @@ def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def wrapped(code: Any, kind: Any) -> Any:
             if isinstance(kind, types.Array):
-                data = context.make_array(kind)(context, builder, code).data
-                return _Value(builder, data, context.get_data_type(kind.dtype))
+                array = context.make_array(kind)(context, builder, code)
+                shape = [_Value(builder, builder.extract_value(array.shape, k)) for k in range(kind.ndim)]
+                return _Value(builder, array.data, context.get_data_type(kind.dtype), shape)
             if isinstance(kind, types.BaseNamedTuple):
                 fields = (wrapped(builder.extract_value(code, k), part) for k, part in enumerate(kind))
                 return kind.instance_class(*fields)
@@ -142,14 +159,14 @@ def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _result_type(annotation: Any, arguments: Sequence[Any]) -> Any:
-    """Lanes and floats have the precision of the first argument that holds either."""
+    """Lanes and floats have the precision of the first argument that holds either, or else double."""
     if parts := get_args(annotation):
         return types.Tuple([_result_type(part, arguments) for part in parts])
     if annotation not in (Lanes, float):
         return {Mask: _VectorType(1), bool: types.boolean, int: types.int64, None: types.void}[annotation]
     kinds = [kind.dtype if isinstance(kind, types.Array) else kind for kind in arguments]
     sizes = [kind.bitwidth for kind in kinds if isinstance(kind, _VectorType | types.Float)]
-    bits = next(size for size in sizes if size > 1)
+    bits = next((size for size in sizes if size > 1), 64)
     return _VectorType(bits) if annotation is Lanes else types.Float(f"float{bits}")
 
 
@@ -188,28 +205,31 @@ for _name in ("lt", "le", "gt", "ge"):
 # Loops within a formula. What one turn hands to the next must be in memory, or in a `Variable`.
 
 
+def repeat_while(condition: Callable[[], Any], builder: Any) -> Iterator[None]:
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(condition().code, body, after)
+    builder.position_at_end(body)
+    yield
+    # These loops are short: unrolling them would only slow both the compiler and the kernel.
+    rolled = builder.module.add_metadata([ir.MetaDataString(builder.module, "llvm.loop.disable_nonforced")])
+    loop = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
+    loop.operands = (loop, rolled)
+    builder.branch(test).set_metadata("llvm.loop", loop)
+    builder.position_at_end(after)
+
+
 def span(start: Any, stop: Any) -> Iterator[Any]:
     """`range`: unrolled if both ends are Python's integers, or else a loop in the kernel."""
     known = next((end for end in (start, stop) if isinstance(end, _Value)), None)
     if known is None:
         yield from range(start, stop)
         return
-    builder, before = known.builder, known.builder.block
-    test, body, after = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
-    index = known.new(builder.phi(_INDEX))
-    index.code.add_incoming(known.matching(start).code, before)
-    builder.cbranch((index < stop).code, body, after)
-    builder.position_at_end(body)
-    yield index
-    index.code.add_incoming((index + 1).code, builder.block)
-    # These loops are short: unrolling them would only slow both the compiler and the kernel.
-    rolled = builder.module.add_metadata([ir.MetaDataString(builder.module, "llvm.loop.unroll.disable")])
-    loop = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
-    loop.operands = (loop, rolled)
-    builder.branch(test).set_metadata("llvm.loop", loop)
-    builder.position_at_end(after)
+    index = Variable(known, start)
+    for _ in repeat_while(lambda: index.value < stop, known.builder):
+        yield index.value
+        index.value += 1
 
 
 def each_size(size: Any, below: int) -> Iterator[Any]:
@@ -227,10 +247,10 @@ def each_size(size: Any, below: int) -> Iterator[Any]:
 
 
 class Variable:
-    """Lanes whose `value` may change within a `span`."""
+    """Lanes, or an index, whose `value` may change within a `span`. `like` gives the type."""
 
-    def __init__(self, like: Lanes, value: Any) -> None:
-        self._like, self._kind = like, ir.VectorType(like.element, WIDTH)
+    def __init__(self, like: Any, value: Any) -> None:
+        self._like, self._kind = like, like.matching(value).code.type
         with like.builder.goto_entry_block():
             self._place = like.builder.alloca(self._kind)
         self.value = value
@@ -244,11 +264,16 @@ class Variable:
         self._like.builder.store(self._like.matching(value).code, self._place)
 
 
+def rows_of(array: Any, rows: Sequence[int]) -> list[Any]:
+    """Some rows of a 2-D array, within a formula."""
+    return [array.beyond(array.shape[1] * row) for row in rows]
+
+
 class Slots:
     """An array from slot `first` onwards, indexed by whole lanes."""
 
-    def __init__(self, array: Floats, first: Any = 0) -> None:
-        self._array = _Value(array.builder, array.address(first * WIDTH, array.element), array.element)
+    def __init__(self, array: Any, first: Any = 0) -> None:
+        self._array = array.beyond(first * WIDTH)
 
     def __getitem__(self, slot: Any) -> Lanes:
         return get(self._array, slot)
@@ -273,6 +298,62 @@ def load(array: Any, offset: int) -> Lanes:
     """`array.flat[offset : offset + WIDTH]`."""
     vector = ir.VectorType(array.element, WIDTH)
     return array.new(array.builder.load(array.address(offset, vector), align=array.bits // 8, typ=vector))
+
+
+@formula
+def load_until(array: Floats, offset: int, stop: Any) -> Lanes:
+    """`load`, with zeros from `stop` on. The array may end there."""
+    vector, builder = ir.VectorType(array.element, WIDTH), array.builder
+    numbers = array.new(ir.VectorType(_LANE, WIDTH)(list(range(WIDTH))))
+    is_wanted = numbers < array.new(builder.trunc((stop - offset).code, _LANE))
+    given = [array.address(offset, vector), _LANE(array.bits // 8), is_wanted.code, vector(None)]
+    signature = ir.FunctionType(vector, [argument.type for argument in given])
+    function = _declared(builder, f"llvm.masked.load.v{WIDTH}f{array.bits}.p0", signature)
+    return array.new(builder.call(function, given))
+
+
+def _chosen_lanes(mask: Mask, count: Variable) -> Iterator[tuple[int, Any]]:
+    """For each eight lanes: the first, and the places of those in `mask`, by which `count` then grows."""
+    builder, byte = mask.builder, ir.IntType(8)
+    if (lookup := builder.module.globals.get("lanes_in_byte")) is None:
+        lanes = [sorted(range(8), key=lambda lane: not bits >> lane & 1) for bits in range(256)]
+        lookup = ir.GlobalVariable(builder.module, ir.ArrayType(byte, 256 * 8), "lanes_in_byte")
+        lookup.initializer = lookup.value_type(bytearray(lane for row in lanes for lane in row))
+        lookup.linkage, lookup.global_constant = "private", True
+    rows, eight = _Value(builder, builder.bitcast(lookup, byte.as_pointer()), byte), ir.VectorType(byte, 8)
+    bits = mask.new(builder.zext(builder.bitcast(mask.code, ir.IntType(WIDTH)), _INDEX))
+    count_bits = _declared(builder, "llvm.ctpop.i64", ir.FunctionType(_INDEX, [_INDEX]))
+    for first in range(0, WIDTH, 8):
+        own = (bits >> first) & 255
+        places = builder.load(rows.address(own * 8, eight), align=1, typ=eight)
+        yield first, builder.zext(places, ir.VectorType(_LANE, 8))
+        count.value += mask.new(builder.call(count_bits, [own.code]))
+
+
+def append_places(count: Variable, mask: Mask, places: Ints, offset: Any) -> None:
+    """Within a formula, append `offset` + the number of each lane in `mask` to a list of `count` int32.
+
+    This and `append_lanes` take no branch, and write up to `WIDTH` entries beyond the end.
+    """
+    for first, chosen in _chosen_lanes(mask, count):
+        found = mask.builder.add(
+            chosen, _spread(mask.builder, mask.builder.trunc((offset + first).code, _LANE), 8)
+        )
+        mask.builder.store(found, places.address(count.value, found.type), align=4)
+
+
+def append_lanes(count: Variable, mask: Mask, columns: Sequence[tuple[Any, Lanes]]) -> None:
+    """Within a formula, append the lanes in `mask` to each (array, lanes) pair's list of `count`."""
+    builder = mask.builder
+    for first, chosen in _chosen_lanes(mask, count):
+        places = [builder.extract_element(chosen, _LANE(k)) for k in range(8)]
+        for array, lanes in columns:
+            packed = source = _shuffled(lanes, lanes, list(range(first, first + 8))).code
+            for k, place in enumerate(places):  # LLVM makes one permutation of these.
+                packed = builder.insert_element(packed, builder.extract_element(source, place), _LANE(k))
+            if not array.is_float:
+                packed = builder.fptoui(packed, ir.VectorType(array.element, 8))
+            builder.store(packed, array.address(count.value, packed.type), align=1)
 
 
 @formula
@@ -301,6 +382,12 @@ def prefetch(array: Any, offset: int) -> None:
     array.builder.call(_declared(array.builder, "llvm.prefetch.p0", signature), [pointer, *flags])
 
 
+@formula
+def count_blocks(count: int) -> int:
+    """How many lots of `WIDTH` hold `count` values."""
+    return (count + (WIDTH - 1)) >> (WIDTH.bit_length() - 1)
+
+
 # Arithmetic.
 
 
@@ -311,9 +398,16 @@ def full(like: Any, value: Any) -> Lanes:
 
 
 @formula
+def lane_numbers(like: Any) -> Lanes:
+    """0, 1, 2 and so on."""
+    return like.new(ir.VectorType(like.element, WIDTH)([float(lane) for lane in range(WIDTH)]))
+
+
+@formula
 def where(mask: Mask, x: Any, y: Any) -> Lanes:
-    """One of `x` and `y` may be a number."""
-    like = x if isinstance(x, _Value) and isinstance(x.code.type, ir.VectorType) else y
+    """One of `x` and `y` may be a number. Within a formula, all three may be of indices."""
+    is_lanes = isinstance(x, _Value) and isinstance(x.code.type, ir.VectorType)
+    like = x if is_lanes or not isinstance(y, _Value) else y
     return mask.new(mask.builder.select(mask.code, like.matching(x).code, like.matching(y).code))
 
 
@@ -329,6 +423,18 @@ def minimum(x: Lanes, y: Any) -> Lanes:
 
 
 @formula
+def lesser(i: int, j: int) -> int:
+    """`min` of two integers, which Numba is slow to compile."""
+    return minimum(i, j)
+
+
+@formula
+def clip(x: float, lo: float, hi: float) -> float:
+    """For one number."""
+    return first(minimum(maximum(full(x, x), lo), hi))
+
+
+@formula
 def absolute(x: Lanes) -> Lanes:
     return x.call("fabs")
 
@@ -338,17 +444,41 @@ def sqrt(x: Lanes) -> Lanes:
     return x.call("sqrt")
 
 
+def _shuffled(x: Lanes, y: Lanes, picks: list[int]) -> Lanes:
+    return x.new(x.builder.shuffle_vector(x.code, y.code, ir.VectorType(_LANE, len(picks))(picks)))
+
+
+def doubled(x: Lanes) -> list[Lanes]:
+    """Each lane twice over, within a formula."""
+    return [_shuffled(x, x, [(first + k) // 2 for k in range(WIDTH)]) for first in (0, WIDTH)]
+
+
 def _fold(x: Lanes, combine: Callable[[Lanes, Lanes], Lanes]) -> Any:
     """Reduce by halves, in a fixed order."""
     for half in (WIDTH >> k for k in range(1, WIDTH.bit_length())):
-        picks = ir.VectorType(_LANE, WIDTH)([k ^ half for k in range(WIDTH)])
-        x = combine(x, x.new(x.builder.shuffle_vector(x.code, x.code, picks)))
+        x = combine(x, _shuffled(x, x, [k ^ half for k in range(WIDTH)]))
+    return first(x)
+
+
+@formula
+def first(x: Lanes) -> float:
     return x.new(x.builder.extract_element(x.code, _LANE(0)))
 
 
 @formula
 def total(x: Lanes) -> float:
     return _fold(x, operator.add)
+
+
+def totals(parts: Sequence[Lanes]) -> Lanes:
+    """`total(parts[k])` in lane k, within a formula, at little more than the cost of one."""
+    groups, size = [*parts], 1
+    while size < WIDTH:
+        picks = [[k + WIDTH - size if k & size else k for k in range(WIDTH)]]
+        picks.append([k + WIDTH if k & size else k + size for k in range(WIDTH)])
+        pairs = zip(groups[::2], [*groups[1::2], groups[-1]], strict=False)
+        groups, size = [_shuffled(x, y, picks[0]) + _shuffled(x, y, picks[1]) for x, y in pairs], 2 * size
+    return groups[0]
 
 
 @formula
@@ -371,7 +501,7 @@ def any_of(mask: Mask) -> bool:
 
 LOG_2 = math.log(2.0)
 NORMAL_PEAK = 1.0 / math.sqrt(2.0 * math.pi)
-_LOG_2_HIGH, _LOG_2_LOW = 0.693359375, -2.1219444005469058e-04  # Whole multiples of the first are exact.
+_LOG_2_IN_PARTS = (0.693359375, -2.1219444005469058e-04)  # Whole multiples of the first are exact.
 _EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(16))
 # The Chebyshev interpolant of mills_ratio(x) / u, in rising powers of 2u - 1, where u = 4 / (x + 4).
 _MILLS_SERIES = (
@@ -404,17 +534,27 @@ def _recast(x: Lanes) -> Lanes:
     return x.new(x.builder.bitcast(x.code, ir.VectorType(element, WIDTH)))
 
 
+def _exp(x: Lanes, log_2: Sequence[float], degree: int) -> Lanes:
+    digits, _ = _format(x)
+    # Adding so large a number rounds to a whole one, and leaves it in the low bits.
+    rounded = x * (1.0 / LOG_2) + 1.5 * 2.0**digits
+    twos = rounded - 1.5 * 2.0**digits
+    for part in log_2:
+        x -= twos * part
+    return _recast(_recast(_polynomial(x, _EXP_SERIES, 0.5 * LOG_2, degree)) + (_recast(rounded) << digits))
+
+
 @formula
 def exp(x: Lanes) -> Lanes:
-    """Good to 2e-7 for singles and 1e-14 for doubles; 0 below -80 or -700, and capped as far above."""
-    (digits, bias), (limit, degree) = _format(x), (80.0, 5) if x.bits == 32 else (700.0, 11)
-    clamped = minimum(maximum(x, -limit), limit)
-    # Adding so large a number rounds to a whole one, and leaves it in the low bits.
-    biased = clamped * (1.0 / LOG_2) + (2.0**digits + bias)
-    twos = biased - (2.0**digits + bias)
-    remainder = clamped - twos * _LOG_2_HIGH - twos * _LOG_2_LOW
-    result = _polynomial(remainder, _EXP_SERIES, 0.5 * LOG_2, degree) * _recast(_recast(biased) << digits)
-    return where(x < -limit, 0.0, result)
+    """Good to 2e-7 for singles under 85, and 1e-14 for doubles under 700; 0 as far below, and at NaN."""
+    limit, degree = (85.0, 5) if x.bits == 32 else (700.0, 11)
+    return where(x >= -limit, _exp(x, _LOG_2_IN_PARTS, degree), 0.0)
+
+
+@formula
+def rough_exp(x: Lanes) -> Lanes:
+    """Good to 1e-5, in half the time, for |x| < 85. Beyond that it is anything, even NaN."""
+    return _exp(x, [LOG_2], 4)
 
 
 @formula
@@ -438,6 +578,6 @@ def log(x: Lanes) -> Lanes:
 
 @formula
 def mills_ratio(x: Lanes) -> Lanes:
-    """The normal upper tail over the density, for x >= 0; good to 4e-7 or 1e-12."""
+    """The normal upper tail over the density, for x >= 0; good to 4e-6 or 1e-12."""
     u = 4.0 / (x + 4.0)
-    return u * _polynomial(2.0 * u - 1.0, _MILLS_SERIES, 1.0, 9 if x.bits == 32 else 18)
+    return u * _polynomial(2.0 * u - 1.0, _MILLS_SERIES, 1.0, 8 if x.bits == 32 else 18)

@@ -5,15 +5,10 @@ Numba's own `parallel=True` is avoided: its default pool aborts when Dask calls 
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
 
 from agnz.core.errors import AgnzError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _requested: int | None = None
 _this_thread = threading.local()
@@ -36,7 +31,7 @@ def thread_count(at_most: int | None = None) -> int:
         return 1
     if _requested is not None:
         return _requested
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     return min(cores, at_most or cores)
 
 
@@ -47,20 +42,14 @@ def _become_worker() -> None:
 def ordered_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], *, at_most: int | None = None
 ) -> Iterator[Result]:
-    """`map` on all threads, in order, holding only one more item than there are threads."""
+    """`map` on all threads, in order, taking only one more item ahead than there are threads."""
     threads = thread_count(at_most)
     if threads == 1:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads, initializer=_become_worker)
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=threads)
     finally:
         pool.shutdown(cancel_futures=True)
 

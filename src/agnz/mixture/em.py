@@ -237,7 +237,7 @@ def spread_of(gaussian: Mixture) -> Floats:
 
 def one_gaussian(sample: WeightedRows, rng: np.random.Generator) -> Mixture:
     """The single Gaussian that fits the rows, whatever their subsets."""
-    sample = thinned(sample, rng)
+    sample = thinned(sample, rng, 2000)
     sample = WeightedRows(
         replace(sample.observations, subset=None, members=None), sample.weights / sample.weights.mean()
     )

@@ -37,7 +37,7 @@ class _Precision(NamedTuple):
     unrolled: int  # Measurements beyond this many take slower loops, which are quicker to compile.
 
 
-_PRECISIONS = {32: _Precision(1e-7, 1e-30, 1e30, 15), 64: _Precision(1e-15, 1e-150, 1e300, 8)}
+_PRECISIONS = {32: _Precision(1e-7, 1e-30, 1e30, 14), 64: _Precision(1e-15, 1e-150, 1e300, 8)}
 
 
 class Blocks(NamedTuple):
@@ -46,8 +46,7 @@ class Blocks(NamedTuple):
     cells: Floats  # (cells, blocks, WIDTH): see `row_start`; the means are negated
     log_weights: Floats  # (blocks, WIDTH); -inf in a spare lane
     centre: Floats  # taken off the means and the values, to spare digits
-    population: Ints  # (blocks,)
-    starts: Ints  # subset g owns the blocks from starts[g] to starts[g + 1]
+    starts: Ints  # (subsets, populations + 1): the first block of each population, then the end
 
 
 class Workspace(NamedTuple):
@@ -64,9 +63,9 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, blocks: Blocks, slots: int, *, for_sums: bool = False) -> Workspace:
-        entries, count = row_start(slots + 1), len(blocks.population)
+        entries, count = row_start(slots + 1), blocks.cells.shape[1]
         factors = entries * (count if for_sums else _BLOCKS_IN_CACHE)
-        dims, cells, live = (np.empty(size, np.int64) for size in (slots, entries, count))
+        dims, cells, live = (np.empty(size, np.int64) for size in (2 * slots, entries, count))
         sizes = (entries // WIDTH + 1, factors, entries * count * for_sums, 2 * slots + 4, _FIT_SIZE * count)
         given, *lanes = (simd.aligned((size * WIDTH,), blocks.cells.dtype, zeroed=False) for size in sizes)
         return cls(dims, cells, given, live, *lanes)
@@ -78,36 +77,42 @@ def row_start(i: Any) -> int:
     return (i * (i + 3)) >> 1
 
 
-@inline
-def _cell(i: int, j: int) -> int:
-    return row_start(max(i, j)) + min(i, j)
+@formula
+def _cell(i: Any, j: Any) -> int:
+    return row_start(simd.maximum(i, j)) + simd.minimum(i, j)
 
 
-@inline
+@formula
 def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Ints) -> tuple[int, int]:
     """Lay out a row. Returns the number of its detections, and of those and its limits."""
-    dims, stride = rows.values.shape[1], len(blocks.population)
-    is_diagonal = rows.noise.shape[1] == dims
-    detections = measured = at = np.int64(0)
-    for limits in range(2):
-        detections = measured
-        for dim in range(dims):
-            value = rows.values[row, dim]
-            space.dims[measured] = dim
-            measured += (value == value) & (rows.is_limit[row, dim] == limits)
-    for slot in range(measured + len(targets)):
-        is_target = slot >= measured
-        dim = targets[slot - measured] if is_target else space.dims[slot]
-        for before in range(min(slot, measured)):
-            other = space.dims[before]
-            space.cells[at] = _cell(dim, other) * stride
-            space.given[at] = 0.0 if is_diagonal or is_target else rows.noise[row, dim * dims + other]
-            at += 1
-        space.cells[at] = _cell(dim, dim) * stride
-        space.cells[at + 1] = space.cells[at] + stride
-        space.given[at] = 0.0 if is_target else rows.noise[row, dim if is_diagonal else dim * dims + dim]
-        space.given[at + 1] = (0.0 if is_target else rows.values[row, dim]) - blocks.centre[dim]
-        at += 2
+    dims, width, stride = rows.values.shape[1], rows.noise.shape[1], blocks.cells.shape[1]
+    values, noise, is_limit = (
+        rows.values.beyond(row * dims),
+        rows.noise.beyond(row * width),
+        rows.is_limit.beyond(row * dims),
+    )
+    count, at, ends = Variable(row, 0), Variable(row, 0), []
+    for is_detection in (1, 0):
+        for dim in span(0, dims):
+            space.dims[count.value] = dim
+            is_given = simd.any_of(values[dim] >= -math.inf)
+            count.value += where(is_given, (is_limit[dim] + is_detection) & 1, 0)
+        ends.append(count.value)
+    detections, measured = ends
+    for target in span(0, targets.shape[0]):
+        space.dims[measured + target] = targets[target]
+    for slot in span(0, measured + targets.shape[0]):
+        dim, is_measured = space.dims[slot], slot < measured
+        own, is_full = where(is_measured, dim, 0), is_measured & (width > dims)
+        noise_row = noise.beyond(where(is_full, own * dims, 0))
+        for before in span(0, simd.minimum(slot, measured)):
+            space.cells[at.value] = _cell(dim, space.dims[before]) * stride
+            space.given[at.value] = where(is_full, noise_row[space.dims[before]], 0.0)
+            at.value += 1
+        space.cells[at.value], space.cells[at.value + 1] = ((_cell(dim, dim) + k) * stride for k in (0, 1))
+        space.given[at.value] = where(is_measured, noise_row[own], 0.0)
+        space.given[at.value + 1] = where(is_measured, values[own], 0.0) - blocks.centre[dim]
+        at.value += 2
     return detections, measured
 
 
@@ -145,36 +150,42 @@ def _truncate(space: Workspace, slot: int, first: int, last: int, size: int) -> 
         above = where(is_tail, simd.maximum(ratio, _PRECISIONS[ratio.bits].tiny), 1.0 - density * ratio)
         hazard = where(is_tail, 1.0, density) / above
         # Far in the tail the difference is lost to rounding, and the limit acts as a detection.
-        excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.25, 1.0 / hazard, hazard - distance)
+        excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.25, above, hazard - distance)
         own[0], own[1] = own[0] * (hazard * excess), 1.0 / (scale * excess)
         fit[_WEIGHT] += simd.log(where(is_tail, simd.NORMAL_PEAK * above, above))
         fit[_CHI2] += where(is_tail, square, 0.0)
 
 
 @formula
-def _score(space: Workspace, cells: Floats, detections: int, measured: int, place: int, start: int) -> None:
-    """Complete a block's fit, from the factor at `start`."""
+def _score(
+    space: Workspace, cells: Floats, detections: int, measured: int, first: int, last: int, size: int
+) -> None:
+    """Complete each block's fit, from its factor."""
     precision = _PRECISIONS[cells.bits]
-    table, factor = Slots(cells, space.live[place]), Slots(space.factor, start)
-    fit = Slots(space.fits, place * _FIT_SIZE)
-    chi2, fraction, twos, rounding = (Variable(cells, value) for value in (fit[_CHI2], 1.0, 0.0, 0.0))
-    for lo, hi in ((0, detections), (detections, measured)):
-        for j in span(lo, hi):
-            at = row_start(j) + j
-            gain = factor[at] * factor[at + 1]
-            prior = table[space.cells[at]] + precision.tiny / precision.epsilon
-            rounding.value += prior * (gain * gain + factor[at]) + simd.absolute(gain * space.given[at + 1])
-            if hi is detections:
-                chi2.value += gain * factor[at + 1]
-                # The determinant as a fraction and a power of two: one logarithm, and no overflow.
-                fraction.value, power = simd.split_exponent(fraction.value * factor[at])
-                twos.value += power
-    fit[_CHI2] = where(chi2.value < precision.huge, chi2.value, precision.huge)
-    log_precision = simd.log(fraction.value) + twos.value * simd.LOG_2
-    fit[_WEIGHT] += 0.5 * (log_precision - fit[_CHI2] - simd.full(cells, detections) * _LOG_2_PI)
-    fit[_ROUNDING] = where(
-        rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge
-    )
+    for place in span(first, last):
+        table, factor = Slots(cells, space.live[place]), Slots(space.factor, (place - first) * size)
+        fit = Slots(space.fits, place * _FIT_SIZE)
+        chi2, fraction, twos, rounding = (Variable(cells, value) for value in (fit[_CHI2], 1.0, 0.0, 0.0))
+        diagonal = Variable(place, -2)
+        for lo, hi in ((0, detections), (detections, measured)):
+            for j in span(lo, hi):
+                at = diagonal.value = diagonal.value + j + 2
+                gain = factor[at] * factor[at + 1]
+                prior = table[space.cells[at]] + precision.tiny / precision.epsilon
+                rounding.value += prior * (gain * gain + factor[at]) + simd.absolute(
+                    gain * space.given[at + 1]
+                )
+                if hi is detections:
+                    chi2.value += gain * factor[at + 1]
+                    # The determinant as a fraction and a power of two: one logarithm, and no overflow.
+                    fraction.value, power = simd.split_exponent(fraction.value * factor[at])
+                    twos.value += power
+        fit[_CHI2] = where(chi2.value < precision.huge, chi2.value, precision.huge)
+        log_precision = simd.log(fraction.value) + twos.value * simd.LOG_2
+        fit[_WEIGHT] += 0.5 * (log_precision - fit[_CHI2] - simd.full(cells, detections) * _LOG_2_PI)
+        fit[_ROUNDING] = where(
+            rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge
+        )
 
 
 @formula
@@ -200,7 +211,7 @@ def _normalise(fits: Floats, first: int, last: int) -> tuple[float, float, float
         whole.value += weight
         chi2.value += weight * fit[_CHI2]
         # A component that rounding may have cost the lead counts in full.
-        rounding.value += where(below + fit[_ROUNDING] > 0.0, 1.0, weight) * fit[_ROUNDING]
+        rounding.value += where(below + fit[_ROUNDING] <= 0.0, weight, 1.0) * fit[_ROUNDING]
     return peak, *(simd.total(part.value) for part in (whole, chi2, rounding))
 
 
@@ -229,61 +240,36 @@ def _clear(cells: Floats, block: int) -> None:
 
 
 class Conditionals(NamedTuple):
-    """What `condition_rows` fills in. The first few blocks of a row are listed, component by component."""
+    """What `condition_rows` fills in. The first few blocks of a row are listed, component by component.
 
-    log_odds: Floats  # (n, populations): given as log factors, to which ln(weight x likelihood) is added
-    chi2: Floats  # (n,): the least of that of the listed components and those of the other populations
-    rounding: Floats  # (n, 2): the likely error in the log weights of the listed components, and of all
-    weights: Floats  # (n, listed lanes), summing to 1
+    `by_population` holds the largest ln(factor x weight x likelihood), and is given with the ln factors
+    there. Then come three sums weighted relative to that largest: of 1, chi2 and the rounding error.
+    """
+
+    by_population: Floats  # (4, populations, n)
+    weights: Floats  # (n, listed lanes), relative to the row's largest
     moments: Floats  # (2, targets, n, listed lanes): the mean and the variance
 
 
 @formula
-def _write_target(space: Workspace, at: int, moments: Floats, mean_at: int, variance_at: int) -> None:
-    put(moments, mean_at, -get(space.factor, at + 1))
-    put(moments, variance_at, 1.0 / get(space.factor, at))
-
-
-@inline
-def _weigh_populations(
-    space: Workspace, blocks: Blocks, count: int, tally: Floats, out: Conditionals, row: int
+def _write_target(
+    space: Workspace, moments: Floats, target: int, row: int, first: int, last: int, size: int
 ) -> None:
-    """`tally` is room for five numbers of each population."""
-    listed = min(out.weights.shape[1] // WIDTH, count)
-    top = top_listed = -math.inf
-    first = runs = np.int64(0)
-    for last in range(1, count + 1):
-        population = blocks.population[space.live[first]]
-        if last == count or blocks.population[space.live[last]] != population:
-            peak, whole, chi2, rounding = _normalise(space.fits, first, last)
-            log_odds = out.log_odds[row, population] + peak + math.log(whole)
-            out.log_odds[row, population], top = log_odds, max(top, log_odds)
-            top_listed = top if first < listed else top_listed
-            tally[runs, 0], tally[runs, 1], tally[runs, 2] = log_odds, last, whole
-            tally[runs, 3], tally[runs, 4] = chi2 / whole, rounding / whole
-            first, runs = last, runs + 1
-    least = math.inf
-    listed_sum = listed_chi2 = listed_rounding = any_rounding = 0.0
-    first = np.int64(0)
-    for run in range(runs):
-        log_odds, chi2, rounding = tally[run, 0], tally[run, 3], tally[run, 4]
-        # A population with under e**-5 of the odds may be that much less precise.
-        any_rounding = max(any_rounding, rounding if log_odds + rounding > top - 5.0 else 0.0)
-        if first < listed:
-            share = math.exp(log_odds - top_listed)
-            listed_sum, listed_chi2 = listed_sum + share, listed_chi2 + share * chi2
-            listed_rounding += rounding * (1.0 if log_odds + rounding > top_listed else share)
-            tally[run, 2] = share / tally[run, 2]
-        else:
-            least = min(least, chi2)
-        first = np.int64(tally[run, 1])
-    out.chi2[row] = min(least, listed_chi2 / listed_sum) if listed else least
-    out.rounding[row, 0], out.rounding[row, 1] = listed_rounding, any_rounding
-    run = np.int64(0)
-    for place in range(listed):
-        run += place == tally[run, 1]
-        weight = get(space.fits, place * _FIT_SIZE + _WEIGHT) * (tally[run, 2] / listed_sum)
-        simd.store(out.weights, row * out.weights.shape[1] + place * WIDTH, weight)
+    targets, n, width = moments.shape[1:]
+    means, variances = (Slots(moments.beyond(((targets * k + target) * n + row) * width)) for k in (0, 1))
+    for place in span(first, last):
+        own = Slots(space.factor, (place - first + 1) * size - 2)
+        means[place], variances[place] = -own[1], 1.0 / own[0]
+        for k in (0, 1):
+            simd.prefetch(moments, ((targets * k + target) * n + row + 1) * width + place * WIDTH)
+
+
+@formula
+def _write_weights(fits: Floats, weights: Floats, row: int, first: int, last: int, log_scale: float) -> None:
+    own, scale = Slots(weights.beyond(row * weights.shape[1])), simd.exp(simd.full(fits, log_scale))
+    for place in span(first, last):
+        own[place] = get(fits, place * _FIT_SIZE + _WEIGHT) * scale
+        simd.prefetch(weights, (row + 1) * weights.shape[1] + place * WIDTH)
 
 
 @kernel
@@ -294,40 +280,46 @@ def condition_rows(
     seen: Floats,
     targets: Ints,
     space: Workspace,
-    tally: Floats,
     out: Conditionals,
     start: int,
     stop: int,
 ) -> None:
     """`seen` is the blocks' cells or, with a `projection`, room for those that one row measures."""
-    listed = out.weights.shape[1] // WIDTH
+    listed, populations, found = out.weights.shape[1] // WIDTH, blocks.starts.shape[1] - 1, out.by_population
     for row in range(start, stop):
-        first_block = blocks.starts[rows.subset[row]]
-        count = blocks.starts[rows.subset[row] + 1] - first_block
+        subset = rows.subset[row]
+        base = blocks.starts[subset, 0]
+        count = blocks.starts[subset, populations] - base
         for place in range(count):
-            space.live[place] = first_block + place
+            space.live[place] = base + place
             if projection is not None:
-                _clear(seen, first_block + place)
-                _add_projected(blocks.cells, projection[row], first_block + place, seen, space.spare)
+                _clear(seen, base + place)
+                _add_projected(blocks.cells, projection[row], base + place, seen, space.spare)
         detections, measured = _gather(space, blocks, rows, row, targets)
         size = row_start(measured + 1)
         for first in range(0, count, _BLOCKS_IN_CACHE):
-            last = min(first + _BLOCKS_IN_CACHE, count)
+            last = simd.lesser(first + _BLOCKS_IN_CACHE, count)
             _begin(space, blocks.log_weights, first, last)
             for slot in range(measured + len(targets)):
-                j, end = min(slot, measured), last if slot < measured else min(last, listed)
+                j, end = simd.lesser(slot, measured), last if slot < measured else simd.lesser(last, listed)
                 _eliminate(space, seen, j, row_start(j) + (slot - j) * (j + 2), first, end, size)
-                if detections <= slot < measured:
+                if slot >= measured:
+                    _write_target(space, out.moments, slot - j, row, first, end, size)
+                elif slot >= detections:
                     _truncate(space, slot, first, last, size)
-                elif slot >= measured:
-                    mean_at = ((slot - j) * len(out.weights) + row) * listed
-                    variance_at = mean_at + len(targets) * len(out.weights) * listed
-                    for place in range(first, end):
-                        at = (place - first + 1) * size - 2
-                        _write_target(space, at, out.moments, mean_at + place, variance_at + place)
-            for place in range(first, last):
-                _score(space, seen, detections, measured, place, (place - first) * size)
-        _weigh_populations(space, blocks, count, tally, out, row)
+            _score(space, seen, detections, measured, first, last, size)
+        top = -1e305
+        for p in range(populations):
+            first, last = blocks.starts[subset, p] - base, blocks.starts[subset, p + 1] - base
+            peak, found[1, p, row], found[2, p, row], found[3, p, row] = _normalise(space.fits, first, last)
+            found[0, p, row] += peak
+            if first < listed and found[0, p, row] > top:
+                top = found[0, p, row]
+        for p in range(populations):
+            first, last = blocks.starts[subset, p] - base, blocks.starts[subset, p + 1] - base
+            _write_weights(
+                space.fits, out.weights, row, first, simd.lesser(last, listed), found[0, p, row] - top
+            )
 
 
 @formula
@@ -390,26 +382,26 @@ def sum_rows(
     counts_at = (len(sums) - 1) * sums.shape[1]
     for row in picks:
         count = np.int64(0)
-        for block in range(blocks.starts[rows.subset[row]], blocks.starts[rows.subset[row] + 1]):
-            space.live[count] = block
-            count += log_factors[row, blocks.population[block]] > -math.inf
-            if projection is not None:
-                _clear(seen, block)
-                _add_projected(blocks.cells, projection[row], block, seen, space.spare)
+        for p in range(log_factors.shape[1]):
+            for block in range(blocks.starts[rows.subset[row], p], blocks.starts[rows.subset[row], p + 1]):
+                space.live[count] = block
+                _begin(space, blocks.log_weights, count, count + 1)
+                put(
+                    space.fits,
+                    count * _FIT_SIZE + _WEIGHT,
+                    get(space.fits, count * _FIT_SIZE + _WEIGHT) + log_factors[row, p],
+                )
+                count += log_factors[row, p] > -math.inf
+                if projection is not None:
+                    _clear(seen, block)
+                    _add_projected(blocks.cells, projection[row], block, seen, space.spare)
         detections, measured = _gather(space, blocks, rows, row, picks[:0])
         size = row_start(measured + 1)
-        _begin(space, blocks.log_weights, 0, count)
         for slot in range(measured):
             _eliminate(space, seen, slot, row_start(slot), 0, count, size)
             if slot >= detections:
                 _truncate(space, slot, 0, count, size)
-        for place in range(count):
-            at, log_factor = (
-                place * _FIT_SIZE + _WEIGHT,
-                log_factors[row, blocks.population[space.live[place]]],
-            )
-            put(space.fits, at, get(space.fits, at) + log_factor)
-            _score(space, seen, detections, measured, place, place * size)
+        _score(space, seen, detections, measured, 0, count, size)
         peak, whole, _, rounding = _normalise(space.fits, 0, count)
         if rounding > most_rounding * whole:
             continue

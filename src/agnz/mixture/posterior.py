@@ -14,7 +14,7 @@ import numpy as np
 
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
-from agnz.core.simd import WIDTH, aligned
+from agnz.core.simd import WIDTH, aligned, count_blocks
 from agnz.core.threads import map_ranges, ordered_map
 from agnz.mixture import kernels
 from agnz.mixture.gaussians import Mixture
@@ -61,10 +61,11 @@ def _packing(dims: int) -> tuple[Ints, Ints, Ints]:
     return of_covariance, of_covariance.diagonal() + 1, source
 
 
-def in_blocks(mixture: Mixture, members: Ints, population: Ints, dtype: Any) -> tuple[Blocks, Ints]:
+def in_blocks(
+    mixture: Mixture, members: Ints, population: Ints, n_populations: int, dtype: Any
+) -> tuple[Blocks, Ints]:
     """The components of each row of `members`, by population; and the one in each lane, or -1."""
     subset, column = np.nonzero(members >= 0)
-    n_populations = population.max() + 1
     keys = subset * n_populations + population[members[subset, column]]
     order, sizes = np.argsort(keys, kind="stable"), np.bincount(keys, minlength=len(members) * n_populations)
     counts = -(-sizes // WIDTH)
@@ -81,8 +82,8 @@ def in_blocks(mixture: Mixture, members: Ints, population: Ints, dtype: Any) -> 
         packed[:, of_mean] = centre - mixture.means
     cells.reshape(len(source), -1)[:] = packed[components].T
     log_weights = np.where(components < 0, -np.inf, mixture.log_weights[components]).astype(dtype)
-    owners = (np.arange(len(counts)) % n_populations).repeat(counts)
-    return Blocks(cells, log_weights, centre, owners, starts[::n_populations].copy()), components
+    ranges = starts[n_populations * np.arange(len(members))[:, None] + np.arange(n_populations + 1)]
+    return Blocks(cells, log_weights, centre, ranges), components
 
 
 def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]:
@@ -94,9 +95,9 @@ def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]
 
 
 def condition_blocks(
-    blocks: Blocks, observations: Observations, targets: Ints, log_factors: Floats, listed: int
+    blocks: Blocks, observations: Observations, log_factors: Floats, targets: Ints, listed: int
 ) -> Conditionals:
-    """Run the kernel on all cores, listing the components of each row's first `listed` blocks."""
+    """Run the kernel on all cores, listing `listed` blocks of each row. `log_factors` is (populations, n)."""
     n, dims = observations.values.shape
     dtype, projection, rows = blocks.cells.dtype, observations.projection, observations.rows
     if projection is not None:
@@ -104,17 +105,15 @@ def condition_blocks(
         projection = np.concatenate([np.nan_to_num(projection), to_predict], axis=1)
         targets = dims + np.arange(len(targets))
     # A subset with fewer blocks than are listed leaves the rest as they are.
-    lanes = aligned((1 + 2 * len(targets), n, listed * WIDTH), dtype, zeroed=len(blocks.starts) > 2)
+    lanes = aligned((1 + 2 * len(targets), n, listed * WIDTH), dtype, zeroed=len(blocks.starts) > 1)
     moments = lanes[1:].reshape(2, len(targets), *lanes.shape[1:])
-    out = Conditionals(
-        np.array(log_factors, float, order="C"), np.empty(n), np.empty((n, 2)), lanes[0], moments
-    )
+    out = Conditionals(np.empty((4, *log_factors.shape)), lanes[0], moments)
+    out.by_population[0] = log_factors
 
     def work(start: int, stop: int) -> None:
         space = Workspace.of(blocks, max(dims, observations.dims) + len(targets) + 1)
-        tally = np.empty((out.log_odds.shape[1], 5))
         own, seen = _as_seen(blocks, projection)
-        kernels.condition_rows(rows, projection, own, seen, targets, space, tally, out, start, stop)
+        kernels.condition_rows(rows, projection, own, seen, targets, space, out, start, stop)
 
     map_ranges(work, n, _ROWS_PER_TASK)
     return out
@@ -131,11 +130,16 @@ def condition(
     members = observations.members_of(mixture)
     if not all(0 <= target < mixture.dims for target in targets):
         raise AgnzError(f"the targets {list(targets)} are not all among the {mixture.dims} dimensions")
-    blocks, _ = in_blocks(mixture, members, np.zeros(len(mixture), np.int64), np.float64)
-    width = members.shape[1] if components else 0
-    factors = np.where(members[:, :1] < 0, -np.inf, 0.0)[observations.rows.subset]
-    found = condition_blocks(blocks, observations, np.array(targets, np.int64), factors, -(-width // WIDTH))
-    return Posterior(found.log_odds[:, 0], found.chi2, found.weights[:, :width], *found.moments[..., :width])
+    blocks, _ = in_blocks(mixture, members, np.zeros(len(mixture), np.int64), 1, np.float64)
+    width, no_factors = members.shape[1] if components else 0, np.zeros((1, len(observations)))
+    found = condition_blocks(
+        blocks, observations, no_factors, np.array(targets, np.int64), count_blocks(width)
+    )
+    peak, whole, chi2, _ = found.by_population[:, 0]
+    np.divide(found.weights, whole[:, None], out=found.weights)
+    return Posterior(
+        peak + np.log(whole), chi2 / whole, found.weights[:, :width], *found.moments[..., :width]
+    )
 
 
 def expectation(
@@ -172,7 +176,7 @@ def expectation(
 
     def summed(picks: Ints, dtype: type, most_rounding: float) -> Floats:
         """(K, cells + 1)."""
-        blocks, components = in_blocks(mixture, members, population, dtype)
+        blocks, components = in_blocks(mixture, members, population, factors.shape[1], dtype)
 
         def work(part: Ints) -> Floats:
             space = Workspace.of(blocks, max(rows.values.shape[1], mixture.dims) + 1, for_sums=True)
@@ -189,7 +193,7 @@ def expectation(
             by_lane += sums
         # A component has a lane in each subset that it belongs to.
         total = np.zeros((len(mixture) + 1, len(by_lane)))
-        for first, last in zip(blocks.starts[:-1] * WIDTH, blocks.starts[1:] * WIDTH, strict=True):
+        for first, last in blocks.starts[:, [0, -1]] * WIDTH:
             total[components[first:last]] += by_lane[:, first:last].T
         return total[:-1]
 

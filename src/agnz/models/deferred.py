@@ -10,6 +10,7 @@ from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import from_numpy
 from agnz.core.threads import map_ranges
 from agnz.redshift import RedshiftPDF
+from agnz.redshift.base import Description, Questions
 
 CHUNK_ROWS = 8192
 #: Up to this many rows, p(z) is held.
@@ -43,12 +44,12 @@ class DeferredPDF(RedshiftPDF):
     def mass_in_range(self) -> Floats:
         return np.concatenate(self._by_chunk(lambda pdf, _: pdf.mass_in_range))
 
-    def class_share(self, name: str) -> Floats:
-        return np.concatenate(self._by_chunk(lambda pdf, _: pdf.class_share(name)))
+    def class_share(self, *names: str) -> Floats:
+        return np.concatenate(self._by_chunk(lambda pdf, _: pdf.class_share(*names)))
 
-    def for_class(self, name: str) -> DeferredPDF:
-        is_valid = np.concatenate(self._by_chunk(lambda pdf, _: pdf.for_class(name).is_valid))
-        return DeferredPDF(lambda rows: self._compute(rows).for_class(name), self._rows, is_valid)
+    def for_class(self, *names: str) -> DeferredPDF:
+        is_valid = np.concatenate(self._by_chunk(lambda pdf, _: pdf.for_class(*names).is_valid))
+        return DeferredPDF(lambda rows: self._compute(rows).for_class(*names), self._rows, is_valid)
 
     def _by_chunk[Answer](self, ask: Callable[[Any, slice], Answer]) -> list[Answer]:
         def work(start: int, stop: int) -> Answer:
@@ -68,16 +69,12 @@ class DeferredPDF(RedshiftPDF):
             self._by_chunk(lambda pdf, rows: pdf._evaluate(_share_of(z, rows), cumulative=cumulative))
         )
 
-    def _rough_cdf(self, z: Floats) -> Floats:
-        return np.concatenate(self._by_chunk(lambda pdf, _: pdf._rough_cdf(z)))
+    def _describe(self, questions: Questions) -> Description:
+        def ask(pdf: RedshiftPDF, rows: slice) -> Description:
+            levels, truths = _share_of(questions.levels, rows), _share_of(questions.truths, rows)
+            return pdf._describe(questions._replace(levels=levels, truths=truths))
 
-    def _survey(self, levels: Floats, survey: Any, **options: Any) -> Floats:
-        def ask(pdf: RedshiftPDF, rows: slice) -> Floats:
-            return pdf._survey(
-                _share_of(levels, rows), survey._make(part[rows] for part in survey), **options
-            )
-
-        return np.concatenate(self._by_chunk(ask))
+        return Description(*map(np.concatenate, zip(*self._by_chunk(ask), strict=True)))
 
 
 def _share_of(arguments: Floats, rows: slice) -> Floats:

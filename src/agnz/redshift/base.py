@@ -31,25 +31,51 @@ class Peaks:
     fwhm: Floats
 
 
-class Survey(NamedTuple):
-    """Questions that one pass over each row's CDF answers, and room for the answers.
+TABLE_ONLY, SINGLE, DOUBLE = range(3)
+"""Whether quantiles and bins are read from a row's table, or refined in single or double precision."""
 
-    An array with no columns is not wanted. `peaks` holds count, z_peak, then z, probability, FWHM of each.
-    """
 
-    truths: Floats
+class Description(NamedTuple):
+    """The answers to `Questions`. `peaks` holds count, z_peak, then z, probability and FWHM of each."""
+
+    quantiles: Floats
+    bins: Floats
     scores: Floats
     peaks: Floats
 
-    @classmethod
-    def of(cls, n_rows: int, *, truths: Floats | None = None, max_peaks: int = 0) -> Self:
-        truths = np.empty((n_rows, 0)) if truths is None else truths
-        peaks = np.full((n_rows, 2 + 3 * max_peaks if max_peaks else 0), np.nan)
-        return cls(truths, np.full(truths.shape, np.nan), peaks)
+
+class Questions(NamedTuple):
+    """What one pass over each row answers. `levels` and `truths` are (n, m), or (1, m) for all rows alike."""
+
+    levels: Floats = np.empty((1, 0))
+    edges: Floats = np.empty(0)
+    truths: Floats = np.empty((1, 0))
+    max_peaks: int = 0
+    refinement: int = TABLE_ONLY
+
+    def unanswered(self, n_rows: int) -> Description:
+        peak_columns = 2 + 3 * self.max_peaks if self.max_peaks else 0
+        widths = (self.levels.shape[1], max(len(self.edges) - 1, 0), self.truths.shape[1], peak_columns)
+        return Description(*(np.full((n_rows, width), np.nan) for width in widths))
+
+
+def _checked_edges(edges: ArrayLike) -> Floats:
+    found = for_kernel(edges)
+    if found.ndim != 1 or found.size < 2 or not np.all(found[1:] >= found[:-1]):
+        raise AgnzError("bin edges must be two or more redshifts in increasing order")
+    return found
+
+
+def _checked_levels(levels: Floats) -> Floats:
+    if np.any((levels < 0) | (levels > 1)):
+        raise AgnzError("quantile levels are fractions from 0 to 1, such as 0.16 and 0.84")
+    return levels
 
 
 def for_kernel(values: ArrayLike, dtype: type = np.float64) -> Any:
     """The one array layout that the kernels are compiled for; masked cells become NaN."""
+    if type(values) is np.ndarray and values.dtype == dtype and values.flags.carray:
+        return values
     if hasattr(values, "mask") and hasattr(values, "filled"):
         values = values.astype(dtype).filled(np.nan)  # type: ignore[union-attr]
     return np.require(values, dtype, ["C", "W", "A", "E"])
@@ -88,12 +114,7 @@ class RedshiftPDF(ABC):
         """CDF or density at (1, m) or (n, m) redshifts within the range."""
 
     @abstractmethod
-    def _survey(self, levels: Floats, survey: Survey, *, exact: bool = True) -> Floats:
-        """Fill in `survey`, and return the quantiles at (1, m) or (n, m) levels."""
-
-    def _rough_cdf(self, z: Floats) -> Floats:
-        """(n, m): the CDF at increasing redshifts, by the quickest way that the form has."""
-        return self.cdf(z)
+    def _describe(self, questions: Questions) -> Description: ...
 
     def _form(self) -> tuple[Any, ...]:
         return type(self), self.z_min, self.z_max
@@ -131,8 +152,9 @@ class RedshiftPDF(ABC):
         """At the true redshifts, this is the probability integral transform."""
         return self._anywhere(*self._by_row(z), cumulative=True)
 
-    def probability(self, lo: ArrayLike = -np.inf, hi: ArrayLike = np.inf) -> Floats:
-        """(n,): P(lo < z < hi). Each bound is one number, or one for each row."""
+    def probability(self, lo: ArrayLike | None = None, hi: ArrayLike | None = None) -> Floats:
+        """(n,): P(lo < z < hi). Each bound is one number, one for each row, or None for no bound."""
+        lo, hi = -np.inf if lo is None else lo, np.inf if hi is None else hi
         bounds = np.stack([self._one_each(lo), self._one_each(hi)], axis=1)
         if np.any(bounds[:, 0] > bounds[:, 1]):
             raise AgnzError("the lower bound of a redshift range must not exceed the upper one")
@@ -144,18 +166,21 @@ class RedshiftPDF(ABC):
 
         With hundreds of edges, `exact=False` is far faster. It is good to about 1e-4, so far tails are empty.
         """
-        edges = for_kernel(edges)
-        if edges.ndim != 1 or edges.size < 2 or not np.all(edges[1:] >= edges[:-1]):
-            raise AgnzError("bin edges must be two or more redshifts in increasing order")
-        masses = np.diff(self.cdf(edges) if exact else self._rough_cdf(edges), axis=1)
+        edges = _checked_edges(edges)
+        if not exact:
+            return self._describe(Questions(edges=edges.clip(self.z_min, self.z_max))).bins
+        masses = np.diff(self.cdf(edges), axis=1)
         return np.maximum(masses, 0.0, out=masses)
 
-    def quantile(self, q: ArrayLike) -> Floats:
-        """The redshifts below which the shares `q` of the probability lie."""
-        return self._quantiles(*self._shared(q), Survey.of(len(self)))
+    def quantile(self, q: ArrayLike, *, exact: bool = True) -> Floats:
+        """The redshifts below which the shares `q` of the probability lie.
+
+        With many levels, `exact=False` is far faster. It is good to about 1e-4 in probability.
+        """
+        return self._quantiles(*self._shared(q), DOUBLE if exact else TABLE_ONLY)
 
     def quantile_at(self, q: ArrayLike) -> Floats:
-        return self._quantiles(*self._by_row(q), Survey.of(len(self)))
+        return self._quantiles(*self._by_row(q), DOUBLE)
 
     def sample(self, n: int = 1, seed: int | np.random.Generator | None = None) -> Floats:
         """(rows, n): independent draws from each p(z)."""
@@ -169,20 +194,36 @@ class RedshiftPDF(ABC):
 
     def summary(self, q: ArrayLike, *, max_peaks: int = LISTED_PEAKS) -> tuple[Floats, Peaks]:
         """`quantile(q)` and `peaks()`, for little more than the cost of one."""
+        return self.describe(q, max_peaks=max_peaks, exact=True)[:2]
+
+    def describe(
+        self,
+        q: ArrayLike,
+        edges: ArrayLike | None = None,
+        *,
+        max_peaks: int = LISTED_PEAKS,
+        exact: bool = False,
+    ) -> tuple[Floats, Peaks, Floats]:
+        """`quantile(q)`, `peaks()` and `bin_probabilities(edges)` from one pass, as `predict` reports them.
+
+        Unless `exact`, the quantiles are good to 0.001 (1 + z), and the probabilities to 1e-5.
+        """
         if max_peaks < 1:
             raise AgnzError(f"max_peaks must be at least 1, not {max_peaks}")
-        survey = Survey.of(len(self), max_peaks=max_peaks)
-        quantiles = self._quantiles(*self._shared(q), survey)
-        found = survey.peaks
-        count = np.nan_to_num(found[:, 0]).astype(np.int16)
-        return quantiles, Peaks(count, found[:, 1], found[:, 2::3], found[:, 3::3], found[:, 4::3])
+        levels, shape = self._shared(q)
+        edges = np.empty(0) if edges is None else _checked_edges(edges).clip(self.z_min, self.z_max)
+        questions = Questions(
+            _checked_levels(levels), edges, max_peaks=max_peaks, refinement=DOUBLE if exact else SINGLE
+        )
+        quantiles, bins, _, found = self._describe(questions)
+        count = np.fmax(found[:, 0], 0).astype(np.int16)
+        peaks = Peaks(count, found[:, 1], found[:, 2::3], found[:, 3::3], found[:, 4::3])
+        return quantiles.reshape(shape), peaks, bins
 
     def crps(self, z: ArrayLike) -> Floats:
         """The continuous ranked probability score against each row's true redshift, in or out of range."""
         truths, shape = self._by_row(z)
-        survey = Survey.of(len(self), truths=truths)
-        self._survey(np.empty((1, 0)), survey)
-        return survey.scores.reshape(shape)
+        return self._describe(Questions(truths=truths)).scores.reshape(shape)
 
     def _shared(self, values: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         """The values as (1, m), and the shape of the answer."""
@@ -215,7 +256,6 @@ class RedshiftPDF(ABC):
         values[~self.is_valid] = np.nan
         return values.reshape(shape)
 
-    def _quantiles(self, levels: Floats, shape: tuple[int, ...], survey: Survey) -> Floats:
-        if np.any((levels < 0) | (levels > 1)):
-            raise AgnzError("quantile levels are fractions from 0 to 1, such as 0.16 and 0.84")
-        return self._survey(levels, survey).reshape(shape)
+    def _quantiles(self, levels: Floats, shape: tuple[int, ...], refinement: int) -> Floats:
+        questions = Questions(_checked_levels(levels), refinement=refinement)
+        return self._describe(questions).quantiles.reshape(shape)

@@ -1,7 +1,8 @@
 """p(z) as a sum of Gaussians, the form in which every model gives it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +10,63 @@ from numpy.typing import ArrayLike
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
+from agnz.core.simd import WIDTH
 from agnz.core.threads import map_ranges
-from agnz.redshift import mixture_kernels
-from agnz.redshift.base import ROWS_PER_TASK, RedshiftPDF, Survey, for_kernel
-from agnz.redshift.compress import TIERS, compress
+from agnz.redshift import kernels
+from agnz.redshift.base import ROWS_PER_TASK, TABLE_ONLY, Description, Questions, RedshiftPDF, for_kernel
+from agnz.redshift.kernels import TIERS, Components, Range, Scratch
+from agnz.redshift.table import Table
 
 _MOST_CLASSES = 256
+
+
+def _as_floats(values: ArrayLike) -> Floats:
+    return for_kernel(values, np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64)
+
+
+def _room_for(rows: int, count: int) -> Components:
+    fields = (np.empty(count, dtype) for dtype in (np.float32, np.float32, np.float32, np.uint8))
+    return Components(np.zeros(rows + 1, np.int64), *fields)
+
+
+def _padded_labels(labels: Ints, n_classes: int) -> Floats:
+    """The labels as the kernel loads them."""
+    if len(labels) and not 0 <= labels.min() <= labels.max() < n_classes:
+        raise AgnzError(f"labels must be indices into the {n_classes} class_names")
+    return np.concatenate([labels, np.zeros(WIDTH)], dtype=np.float32)
+
+
+@lru_cache(16)
+def _shared_labels(packed: bytes, n_classes: int) -> tuple[Floats, Ints]:
+    """`_padded_labels`, and each label with the places between which it is found."""
+    labels = np.frombuffer(packed, np.int64)
+    present, firsts = np.unique(labels, return_index=True)
+    stops = len(labels) - np.unique(labels[::-1], return_index=True)[1]
+    return _padded_labels(labels, n_classes), np.column_stack([present, firsts, stops])
+
+
+def _in_single_precision(weights: Floats, means: Floats, variances: Floats, starts: Ints) -> list[Floats]:
+    """Each row's weights are scaled to fit. A value too large to fit is merely very large."""
+    if weights.dtype == means.dtype == variances.dtype == np.float32:
+        return [weights, means, variances]
+    with np.errstate(all="ignore"):
+        if weights.dtype != np.float32 and len(weights):
+            sizes = np.diff(starts)
+            weights = weights / np.maximum.reduceat(abs(weights), starts[:-1][sizes > 0]).repeat(
+                sizes[sizes > 0]
+            )
+        return [
+            values
+            if values.dtype == np.float32
+            else (values.clip(-1e18, 1e18) + 0 * values).astype(np.float32)
+            for values in (weights, means, variances)
+        ]
 
 
 class MixturePDF(RedshiftPDF):
     """Gaussians in ln(z + log_offset), or in z if that is None, cut to [z_min, z_max] and renormalised.
 
-    Build one with `from_dense` or `from_ragged`. Row i owns `components[offsets[i] : offsets[i + 1]]`, each
-    a single-precision (weight, mean, variance), and the same entries of `labels`.
+    Build one with `from_dense` or `from_ragged`. Its `components` are held in single precision.
     """
 
     def __init__(
@@ -34,11 +79,13 @@ class MixturePDF(RedshiftPDF):
         if len(class_names) > _MOST_CLASSES:
             raise AgnzError(f"p(z) holds at most {_MOST_CLASSES} classes, not {len(class_names)}")
         self.log_offset, self.class_names = log_offset, tuple(class_names)
-        self.offsets: Ints = np.zeros(1, np.int64)
-        self.components: Floats = np.empty((0, 3), np.float32)
-        self.labels: Ints = np.empty(0, np.uint8)
-        # The mass in range, and the constant by which the sum of the terms exceeds the CDF.
-        self._norms: Floats = np.empty((0, 2))
+        ends = [self.z_min, self.z_max]
+        self._range = Range(
+            *self._to_u(np.array(ends)).tolist(), *ends, np.nan if log_offset is None else float(log_offset)
+        )
+        self.components = _room_for(0, 0)
+        # The mass in range, and the constants by which the sums exceed the probabilities below and above.
+        self._norms: Floats = np.empty((0, 3))
 
     @classmethod
     def from_dense(cls, weights: ArrayLike, means: ArrayLike, variances: ArrayLike, **options: Any) -> Self:
@@ -46,12 +93,12 @@ class MixturePDF(RedshiftPDF):
 
         The options are those of `from_ragged`, with `labels` of shape (K,) or (n, K).
         """
-        weights = for_kernel(weights)
+        weights = _as_floats(weights)
         if weights.ndim != 2:
             raise AgnzError(f"the weights must have shape (rows, components), not {weights.shape}")
         means, variances = (
             given if given.shape == weights.shape else np.broadcast_to(given, weights.shape)
-            for given in (for_kernel(means), for_kernel(variances))
+            for given in (_as_floats(means), _as_floats(variances))
         )
         starts = np.arange(len(weights) + 1) * weights.shape[1]
         return cls.from_ragged(starts, weights, means, variances, **options)
@@ -77,27 +124,30 @@ class MixturePDF(RedshiftPDF):
         """
         empty = cls(z_min=z_min, z_max=z_max, log_offset=log_offset, class_names=class_names)
         bounds = for_kernel(starts, np.int64)
-        flat = [for_kernel(values).ravel() for values in (weights, means, variances)]
+        flat = [_as_floats(values).ravel() for values in (weights, means, variances)]
         sizes, n_classes = np.diff(bounds), max(len(class_names), 1)
-        if bounds[0] != 0 or np.any(sizes < 0) or any(len(values) != bounds[-1] for values in flat):
+        if bounds[0] != 0 or (sizes < 0).any() or any(len(values) != bounds[-1] for values in flat):
             raise AgnzError("starts must rise from 0 to the common length of weights, means and variances")
         classes = np.zeros(sizes.max(initial=0), np.uint8) if labels is None else np.ravel(labels)
         is_shared = labels is None or len(classes) != bounds[-1]
-        if is_shared and labels is not None and np.any(sizes != len(classes)):
+        if is_shared and labels is not None and (sizes != len(classes)).any():
             raise AgnzError(f"expected a label for each component, not {len(classes)} labels")
-        if len(classes) and not 0 <= classes.min() <= classes.max() < n_classes:
-            raise AgnzError(f"labels must be indices into the {len(class_names)} class_names")
-        classes = for_kernel(classes, np.uint8)
+        longest = int(sizes.max(initial=0))
+        if is_shared:
+            padded, extents = _shared_labels(classes.astype(np.int64).tobytes(), n_classes)
+        else:
+            padded = _padded_labels(classes, n_classes)
+            extents = np.array([(label, 0, longest) for label in range(n_classes)], np.int64)
+        given = (*_in_single_precision(*flat, bounds), padded)
 
         def build(start: int, stop: int) -> Any:
-            room = bounds[stop] - bounds[start] + TIERS * n_classes
-            offsets, norms = np.empty(stop - start + 1, np.int64), np.empty((stop - start, 2))
-            components, kept = np.empty((room, 3), np.float32), np.empty(room, np.uint8)
-            given = (bounds[start : stop + 1], *flat, classes, is_shared, n_classes)
-            compress(*given, empty._limits(), offsets, components, kept, norms)
-            components.resize((offsets[-1], 3), refcheck=False)
-            kept.resize(offsets[-1], refcheck=False)
-            return empty._holding(offsets, components, kept, norms)
+            spare, norms = TIERS * n_classes + WIDTH, np.empty((stop - start, 3))
+            stored = _room_for(stop - start, bounds[stop] - bounds[start] + spare)
+            rows, space = Components(bounds[start : stop + 1], *given), Scratch.of(longest + spare)
+            kernels.compress(rows, extents, is_shared, empty._range, space, stored, norms)
+            for field in stored[1:]:
+                field.resize(stored.offsets[-1], refcheck=False)
+            return empty._holding(stored, norms)
 
         return cls.concatenate(map_ranges(build, len(sizes), 4 * ROWS_PER_TASK))
 
@@ -106,88 +156,90 @@ class MixturePDF(RedshiftPDF):
 
     @property
     def is_valid(self) -> Bools:
-        return self.offsets[1:] > self.offsets[:-1]
+        return self._norms[:, 0] > 0
 
     @property
     def mass_in_range(self) -> Floats:
         """(n,): the share of the uncut mixture between z_min and z_max; NaN for a row with no mixture."""
         return np.minimum(self._norms[:, 0], 1.0)
 
-    def for_class(self, name: str) -> Self:
-        """p(z) given that the source is of this class; no p(z) where the class has no probability."""
+    def for_class(self, *names: str) -> Self:
+        """p(z) given that the source is of one of these classes; none where they have no probability."""
         return self.from_ragged(
-            self.offsets,
-            self._weights_of(name),
-            self.components[:, 1],
-            self.components[:, 2],
+            self.components.offsets,
+            self._weights_of(names),
+            self.components.means,
+            self.components.variances,
             z_min=self.z_min,
             z_max=self.z_max,
             log_offset=self.log_offset,
-            labels=self.labels,
+            labels=self.components.labels,
             class_names=self.class_names,
         )
 
-    def class_share(self, name: str) -> Floats:
-        """(n,): the weight that `for_class(name)` has in this p(z). The classes' shares sum to 1."""
-        owner = np.repeat(np.arange(len(self)), np.diff(self.offsets))
-        weight = np.bincount(owner, self._weights_of(name), len(self))
-        in_range = weight * np.nan_to_num(self.for_class(name).mass_in_range)
+    def class_share(self, *names: str) -> Floats:
+        """(n,): the weight that `for_class(*names)` has in this p(z). The classes' shares sum to 1."""
+        # A row with no components would be given the next row's first, but has no p(z) anyway.
+        weight = np.add.reduceat(np.append(self._weights_of(names), 0.0), self.components.offsets[:-1])
+        in_range = weight * np.nan_to_num(self.for_class(*names).mass_in_range)
         return np.minimum(in_range / np.where(self.is_valid, self._norms[:, 0], np.nan), 1.0)
 
-    def _weights_of(self, name: str) -> Floats:
-        if name.lower() not in self.class_names:
-            known = ", ".join(self.class_names) or "none"
-            raise AgnzError(f"this p(z) has no class {name!r}; its classes are: {known}")
-        return np.where(self.labels == self.class_names.index(name.lower()), self.components[:, 0], 0)
+    def _weights_of(self, names: Sequence[str]) -> Floats:
+        is_wanted = np.zeros(len(self.components.labels), bool)
+        for name in names:
+            if name.lower() not in self.class_names:
+                known = ", ".join(self.class_names) or "none"
+                raise AgnzError(f"this p(z) has no class {name!r}; its classes are: {known}")
+            is_wanted |= self.components.labels == self.class_names.index(name.lower())
+        return self.components.weights * is_wanted
 
-    def _holding(self, offsets: Ints, components: Floats, labels: Ints, norms: Floats) -> Self:
+    def _holding(self, components: Components, norms: Floats) -> Self:
         batch = copy(self)
-        batch.offsets, batch.components, batch.labels, batch._norms = offsets, components, labels, norms
+        batch.components, batch._norms = components, norms
         return batch
 
     def _form(self) -> tuple[Any, ...]:
         return *super()._form(), self.log_offset, self.class_names
 
     def _take(self, rows: Ints) -> Self:
-        sizes = self.offsets[rows + 1] - self.offsets[rows]
+        starts, *fields = self.components
+        sizes = starts[rows + 1] - starts[rows]
         offsets = np.concatenate([[0], np.cumsum(sizes)])
-        picks = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], sizes)
-        return self._holding(offsets, self.components.take(picks, 0), self.labels[picks], self._norms[rows])
+        picks = np.arange(offsets[-1]) + np.repeat(starts[rows] - offsets[:-1], sizes)
+        return self._holding(Components(offsets, *(field[picks] for field in fields)), self._norms[rows])
 
     def _join(self, batches: Sequence[Self]) -> Self:
-        return self._holding(
-            np.cumsum(np.concatenate([[0], *(np.diff(batch.offsets) for batch in batches)])),
-            np.concatenate([batch.components for batch in batches]),
-            np.concatenate([batch.labels for batch in batches]),
-            np.concatenate([batch._norms for batch in batches]),
-        )
+        starts, *fields = zip(*(batch.components for batch in batches), strict=True)
+        offsets = np.cumsum(np.concatenate([[0], *map(np.diff, starts)]))
+        norms = np.concatenate([batch._norms for batch in batches])
+        return self._holding(Components(offsets, *map(np.concatenate, fields)), norms)
 
     def _to_u(self, z: Floats) -> Floats:
         return z if self.log_offset is None else np.log(z + self.log_offset)
 
-    def _limits(self) -> Floats:
-        ends = np.array([self.z_min, self.z_max])
-        return np.array([*self._to_u(ends), *ends, np.nan if self.log_offset is None else self.log_offset])
-
-    def _over_rows(self, work: Any, *arguments: Any) -> None:
-        stored = (for_kernel(self.offsets, np.int64), for_kernel(self.components, np.float32))
-        given = (*stored, for_kernel(self._norms), self._limits(), *arguments)
-        map_ranges(lambda start, stop: work(start, stop, *given), len(self), ROWS_PER_TASK)
+    def _over_rows(self, work: Callable[[int, int, Components, Scratch], None]) -> None:
+        stored = Components(*(for_kernel(field, field.dtype.type) for field in self.components))
+        most = int(np.diff(stored.offsets).max(initial=0))
+        map_ranges(lambda start, stop: work(start, stop, stored, Scratch.of(most)), len(self), ROWS_PER_TASK)
 
     def _evaluate(self, z: Floats, *, cumulative: bool) -> Floats:
         z = np.where(np.isnan(z), self.z_min, z)
-        out = np.zeros((len(self), z.shape[1]))
-        self._over_rows(mixture_kernels.evaluate, self._to_u(z), cumulative, out)
+        u, out = self._to_u(z), np.zeros((len(self), z.shape[1]))
+        self._over_rows(
+            lambda *rows: kernels.evaluate(*rows, self._range, np.empty(WIDTH), u, cumulative, out)
+        )
         if not cumulative and self.log_offset is not None:
             out /= z + self.log_offset
         return out
 
-    def _rough_cdf(self, z: Floats) -> Floats:
-        out = np.full((len(self), len(z)), np.nan)
-        self._over_rows(mixture_kernels.interpolate_cdf, np.clip(z, self.z_min, self.z_max), out)
-        return out
+    def _describe(self, questions: Questions) -> Description:
+        levels, edges, truths, _, refinement = questions
+        asked = (levels, edges if refinement == TABLE_ONLY else self._to_u(edges), truths, refinement)
+        out, norms = questions.unanswered(len(self)), for_kernel(self._norms)
 
-    def _survey(self, levels: Floats, survey: Survey, *, exact: bool = True) -> Floats:
-        quantiles = np.full((len(self), levels.shape[1]), np.nan)
-        self._over_rows(mixture_kernels.survey, levels, exact, quantiles, *survey)
-        return quantiles
+        def work(start: int, stop: int, stored: Components, space: Scratch) -> None:
+            table = Table.of(len(space.nodes), levels.shape[1])
+            kernels.describe(start, stop, stored, space, self._range, norms, table, *asked, out)
+
+        self._over_rows(work)
+        return out

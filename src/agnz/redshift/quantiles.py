@@ -1,5 +1,11 @@
-"""p(z) in its compact form: the same quantiles of every row."""
+"""p(z) in its compact form: the same quantiles of every row.
 
+Between them the CDF is a rational quadratic spline (Gregory and Delbourgo 1982), which rises for any
+positive slopes and inverts in closed form. Across the gap between two peaks it keeps the probability close
+to them, where a polynomial would spread it out.
+"""
+
+import math
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, Self
@@ -9,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
+from agnz.core.jit import inline, kernel
 from agnz.core.threads import map_ranges
-from agnz.redshift import spline
-from agnz.redshift.base import ROWS_PER_TASK, RedshiftPDF, Survey, for_kernel
+from agnz.redshift.base import ROWS_PER_TASK, Description, Questions, RedshiftPDF, for_kernel
+from agnz.redshift.table import CDF, DENSITY, Table, Z, crps, find_peaks
 
 _TAIL = np.array([2e-5, 6e-5, 1.8e-4, 5e-4, 0.00135, 0.0028, 0.005, 0.008, 0.012, 0.018])
 LEVELS = np.concatenate([_TAIL, np.arange(2, 79) / 80, 1 - _TAIL[::-1]])
@@ -47,7 +54,7 @@ class QuantilePDF(RedshiftPDF):
     @classmethod
     def from_pdf(cls, pdf: RedshiftPDF) -> Self:
         """The compact form of any batch. Its CDF is within `CDF_ERROR_BOUND` of the original's."""
-        quantiles = pdf._survey(LEVELS[None], Survey.of(len(pdf)), exact=False).astype(np.float32)
+        quantiles = pdf.quantile(LEVELS, exact=False).astype(np.float32)
         return cls(np.maximum.accumulate(quantiles, axis=1), z_min=pdf.z_min, z_max=pdf.z_max)
 
     @classmethod
@@ -62,7 +69,7 @@ class QuantilePDF(RedshiftPDF):
         if density.shape[1:] != z.shape:
             raise AgnzError(f"expected densities of shape (rows, {len(z)}), not {density.shape}")
         quantiles = np.full((len(density), len(LEVELS)), np.nan, np.float32)
-        spline.quantiles_of_grid(z, density, LEVELS, quantiles)
+        _quantiles_of_grid(z, density, LEVELS, quantiles)
         return cls(quantiles, z_min=z[0], z_max=z[-1])
 
     def __len__(self) -> int:
@@ -87,15 +94,161 @@ class QuantilePDF(RedshiftPDF):
         return self._holding(np.concatenate([batch.quantiles for batch in batches]))
 
     def _over_rows(self, work: Any, *arguments: Any) -> None:
-        given = (for_kernel(self.quantiles, np.float32), for_kernel(self.levels), self.z_min, self.z_max)
-        map_ranges(lambda start, stop: work(start, stop, *given, *arguments), len(self), ROWS_PER_TASK)
+        stored, n_knots = for_kernel(self.quantiles, np.float32), len(self.levels) + 2
+
+        def on_range(start: int, stop: int) -> None:
+            table = Table.of(n_knots)
+            table.values[CDF, 1:n_knots] = [*self.levels, 1.0]
+            work(start, stop, stored, table, self.z_min, self.z_max, *arguments)
+
+        map_ranges(on_range, len(self), ROWS_PER_TASK)
 
     def _evaluate(self, z: Floats, *, cumulative: bool) -> Floats:
         out = np.zeros((len(self), z.shape[1]))
-        self._over_rows(spline.evaluate, z, cumulative, out)
+        self._over_rows(_evaluate_rows, z, cumulative, out)
         return out
 
-    def _survey(self, levels: Floats, survey: Survey, *, exact: bool = True) -> Floats:
-        quantiles = np.full((len(self), levels.shape[1]), np.nan)
-        self._over_rows(spline.survey, levels, quantiles, *survey)
-        return quantiles
+    def _describe(self, questions: Questions) -> Description:
+        out = questions.unanswered(len(self))
+        self._over_rows(_describe_rows, questions.levels, questions.truths, out)
+        return out._replace(bins=self.bin_probabilities(questions.edges)) if len(questions.edges) else out
+
+
+@inline
+def _set_knots(stored: Floats, row: int, z_min: float, z_max: float, table: Floats) -> None:
+    """Fill the Z and DENSITY rows of a table whose CDF row holds 0, the levels and 1."""
+    last = stored.shape[1] + 1
+    # Rounding can make neighbouring quantiles equal, or push one out of range.
+    gap = 1e-12 * max(abs(z_min), abs(z_max))
+    table[Z, 0], table[Z, last] = z_min, z_max
+    for knot in range(1, last):
+        table[Z, knot] = min(
+            max(stored[row, knot - 1], table[Z, knot - 1] + gap), z_max - (last - knot) * gap
+        )
+    for knot in range(1, last):
+        left, right = table[Z, knot] - table[Z, knot - 1], table[Z, knot + 1] - table[Z, knot]
+        before, after = table[CDF, knot] - table[CDF, knot - 1], table[CDF, knot + 1] - table[CDF, knot]
+        table[DENSITY, knot] = (before * right * right + after * left * left) / (
+            left * right * (left + right)
+        )
+    table[DENSITY, 0] = _secant(table, 0) ** 2 / table[DENSITY, 1]
+    table[DENSITY, last] = _secant(table, last - 1) ** 2 / table[DENSITY, last - 1]
+
+
+@inline
+def _secant(table: Floats, knot: int) -> float:
+    return (table[CDF, knot + 1] - table[CDF, knot]) / (table[Z, knot + 1] - table[Z, knot])
+
+
+@inline
+def _find(table: Floats, n_knots: int, row: int, wanted: float, knot: int) -> int:
+    """The interval that holds `wanted`, starting from the last one used."""
+    if table[row, knot] > wanted:
+        knot = 0
+    while knot < n_knots - 2 and table[row, knot + 1] < wanted:
+        knot += 1
+    return knot
+
+
+@inline
+def _at(table: Floats, knot: int, z: float, is_cdf: bool) -> float:
+    t = (z - table[Z, knot]) / (table[Z, knot + 1] - table[Z, knot])
+    secant, left, right = _secant(table, knot), table[DENSITY, knot], table[DENSITY, knot + 1]
+    rising, falling = t * (secant * t + left * (1.0 - t)), (1.0 - t) * (secant * (1.0 - t) + right * t)
+    if is_cdf:
+        return table[CDF, knot] + (table[CDF, knot + 1] - table[CDF, knot]) * rising / (rising + falling)
+    blend = right * t * t + 2.0 * secant * t * (1.0 - t) + left * (1.0 - t) ** 2
+    return blend * (secant / (rising + falling)) ** 2
+
+
+@inline
+def _quantile(table: Floats, knot: int, level: float) -> float:
+    share = (level - table[CDF, knot]) / (table[CDF, knot + 1] - table[CDF, knot])
+    secant = _secant(table, knot)
+    # The odds t / (1 - t) solve a quadratic; each branch avoids a cancellation.
+    tilt = (1.0 - share) * table[DENSITY, knot] - share * table[DENSITY, knot + 1]
+    root = abs(tilt) + math.sqrt(tilt * tilt + 4.0 * share * (1.0 - share) * secant * secant)
+    if tilt > 0.0:
+        t = 2.0 * share * secant / (2.0 * share * secant + root)
+    else:
+        t = root / (root + 2.0 * (1.0 - share) * secant)
+    return (1.0 - t) * table[Z, knot] + t * table[Z, knot + 1]
+
+
+@kernel
+def _evaluate_rows(
+    start: int,
+    stop: int,
+    stored: Floats,
+    room: Table,
+    z_min: float,
+    z_max: float,
+    points: Floats,
+    is_cdf: bool,
+    out: Floats,
+) -> None:
+    """The CDF or density at `points`: one row of them for all, or one for each."""
+    table, n_knots = room.values, stored.shape[1] + 2
+    for row in range(start, stop):
+        if math.isnan(stored[row, 0]):
+            continue
+        _set_knots(stored, row, z_min, z_max, table)
+        knot, mine = np.int64(0), min(row, len(points) - 1)
+        for j in range(points.shape[1]):
+            knot = _find(table, n_knots, Z, points[mine, j], knot)
+            out[row, j] = _at(table, knot, points[mine, j], is_cdf)
+
+
+@kernel
+def _describe_rows(
+    start: int,
+    stop: int,
+    stored: Floats,
+    room: Table,
+    z_min: float,
+    z_max: float,
+    wanted: Floats,
+    truths: Floats,
+    out: Description,
+) -> None:
+    """All but the bins."""
+    table, n_knots = room.values, stored.shape[1] + 2
+    for row in range(start, stop):
+        if math.isnan(stored[row, 0]):
+            continue
+        _set_knots(stored, row, z_min, z_max, table)
+        knot, mine = np.int64(0), min(row, len(wanted) - 1)
+        for j in range(wanted.shape[1]):
+            knot = _find(table, n_knots, CDF, wanted[mine, j], knot)
+            out.quantiles[row, j] = _quantile(table, knot, wanted[mine, j])
+        if truths.shape[1] or out.peaks.shape[1]:
+            # The table's quintics rise only while their slopes stay under twice the secant.
+            for k in range(n_knots - 1):
+                steepest = 2.0 * _secant(table, k)
+                table[DENSITY, k] = min(table[DENSITY, k], steepest)
+                table[DENSITY, k + 1] = min(table[DENSITY, k + 1], steepest)
+        for j in range(truths.shape[1]):
+            out.scores[row, j] = crps(truths[min(row, len(truths) - 1), j], room, n_knots)
+        if out.peaks.shape[1]:
+            find_peaks(room, n_knots, out.peaks, row)
+
+
+@kernel
+def _quantiles_of_grid(z: Floats, density: Floats, levels: Floats, quantiles: Floats) -> None:
+    """Exact quantiles of densities that are linear between the redshifts `z`. Skips rows of no area."""
+    below = np.zeros(len(z))
+    for row in range(len(density)):
+        for k in range(1, len(z)):
+            below[k] = below[k - 1] + 0.5 * (density[row, k - 1] + density[row, k]) * (z[k] - z[k - 1])
+        if not 0.0 < below[-1] < math.inf:
+            continue
+        k = 0
+        for j in range(len(levels)):
+            area = levels[j] * below[-1]
+            while below[k + 1] < area:
+                k += 1
+            rest, left = area - below[k], density[row, k]
+            slope = (density[row, k + 1] - left) / (z[k + 1] - z[k])
+            quantiles[row, j] = z[k] + 2.0 * rest / (
+                left + math.sqrt(max(left * left + 2.0 * slope * rest, 0.0))
+            )
