@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band
 from agnz.analysis.stacking import ModelError, Stack, bin_centres, correlation, in_bins
-from agnz.analysis.statistics import Reservoir, Sorted
+from agnz.analysis.statistics import Reservoir, Sorted, posterior_peak
 from agnz.core.arrays import Floats, Ints
 from agnz.core.columns import from_numpy
 from agnz.core.errors import AgnzError, option
@@ -107,27 +107,18 @@ def draw_shifts(likelihood: Likelihood, edges: Floats, count: int, rng: np.rando
 
 
 def _find_peak(likelihood: Likelihood, root: Floats, start: Floats) -> _Peak:
-    """Fisher scoring with step halving, in units where the prior is N(0, 1)."""
+    """The fit is made in units where the prior is N(0, 1)."""
 
-    def height_at(point: Floats) -> float:
-        return likelihood.value(root @ point) - float(point @ point) / 2
+    def derivatives(point: Floats) -> tuple[Floats, Floats]:
+        slope, information = likelihood.slope_and_information(root @ point)
+        return root.T @ slope, root.T @ information @ root
 
-    position: Floats = np.linalg.solve(root, start)
-    height = height_at(position)
-    for _ in range(50):
-        slope, information = likelihood.slope_and_information(root @ position)
-        gradient, precision = root.T @ slope - position, root.T @ information @ root + np.eye(len(root))
-        step = np.linalg.solve(precision, gradient)
-        if gradient @ step < 1e-2:
-            break
-        step /= max(1.0, np.abs(root @ step).max() / 3)
-        for _ in range(30):
-            if (reached := height_at(position + step)) > height:
-                break
-            step /= 2
-        else:
-            break
-        position, height = position + step, reached
+    position, height, precision = posterior_peak(
+        lambda point: likelihood.value(root @ point),
+        derivatives,
+        np.linalg.solve(root, start),
+        step_size=lambda step: np.abs(root @ step).max() / 3,
+    )
     factor = np.linalg.cholesky(precision)
     return _Peak(root @ position, root @ np.linalg.inv(factor).T, height - np.log(np.diag(factor)).sum())
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agnz.analysis.statistics import posterior_peak
 from agnz.core.arrays import Floats, Ints
 
 # Amplitude in ln Phi, then correlation lengths in dex of luminosity and in ln(1 + z).
@@ -160,26 +161,12 @@ class _Likelihood:
         return slope, information
 
     def peak(self) -> tuple[Floats, Floats]:
-        """The likeliest parameters and their precision, by Fisher scoring with step halving."""
-
-        def height_at(point: Floats) -> float:
-            return self.value(self.log_gain(point)) - float(point @ point) / 2
-
-        position = np.zeros(self._modes.shape[-1])
-        height = height_at(position)
-        for _ in range(60):
-            slope, information = self._slope_and_information(self.log_gain(position), self._modes)
-            precision = information + np.eye(len(position))
-            step = np.linalg.solve(precision, slope - position)
-            if (slope - position) @ step < 0.02:
-                break
-            for _ in range(20):
-                if (reached := height_at(position + step)) > height:
-                    break
-                step /= 2
-            else:
-                break
-            position, height = position + step, reached
+        """The likeliest parameters, and their precision."""
+        position, _, precision = posterior_peak(
+            lambda point: self.value(self.log_gain(point)),
+            lambda point: self._slope_and_information(self.log_gain(point), self._modes),
+            np.zeros(self._modes.shape[-1]),
+        )
         return position, precision
 
     def misfit(self, log_gain: Floats) -> float:

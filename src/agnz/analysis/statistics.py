@@ -255,3 +255,33 @@ class Reservoir:
             self.cutoff, self._held = float(np.partition(columns[0], self._size)[self._size]), self._size
             columns = [column[columns[0] < self.cutoff] for column in columns]
         self._parts = [columns]
+
+
+def posterior_peak(
+    log_likelihood: Callable[[Floats], float],
+    slope_and_information: Callable[[Floats], tuple[Floats, Floats]],
+    start: Floats,
+    *,
+    step_size: Callable[[Floats], float] = lambda step: 1.0,
+) -> tuple[Floats, float, Floats]:
+    """The position, ln height and precision of a posterior whose prior is N(0, 1), by Fisher scoring.
+
+    A step is cut to a `step_size` of 1, and then halved until it climbs.
+    """
+    position, height = start, log_likelihood(start) - float(start @ start) / 2
+    for _ in range(50):
+        slope, information = slope_and_information(position)
+        gradient, precision = slope - position, information + np.eye(len(start))
+        step = np.linalg.solve(precision, gradient)
+        if gradient @ step < 1e-2:
+            break
+        step /= max(1.0, step_size(step))
+        for _ in range(30):
+            point = position + step
+            if (reached := log_likelihood(point) - float(point @ point) / 2) > height:
+                break
+            step /= 2
+        else:
+            break
+        position, height = point, reached
+    return position, height, precision

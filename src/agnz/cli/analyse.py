@@ -362,14 +362,14 @@ def absorption_command(
     show(result, json=json, stdout=output != "-")
 
 
-def _parse_limits(pairs: list[str]) -> dict[str, float]:
+def parse_magnitudes(pairs: list[str] | None, flag: str) -> dict[str, float] | None:
     try:
-        return {
-            band: float(limit)
-            for band, limit in (pair.split("=") for pair in ",".join(pairs).split(",") if pair)
-        }
+        split = (pair.split("=") for pair in ",".join(pairs or []).split(",") if pair.strip())
+        return {band.strip(): float(magnitude) for band, magnitude in split} or None
     except ValueError:
-        raise AgnzError(f"--brighter-than takes BAND=MAGNITUDE, such as g=21.5, not {pairs[0]!r}") from None
+        raise AgnzError(
+            f"{flag} takes BAND=MAGNITUDE, such as i=21.5, not {','.join(pairs or [])!r}"
+        ) from None
 
 
 @analysis_command
@@ -436,7 +436,7 @@ def select_command(
         count=count,
         density=density,
         area=area,
-        brighter_than=_parse_limits(brighter_than or []),
+        brighter_than=parse_magnitudes(brighter_than, "--brighter-than"),
         keep_extended=keep_extended,
         include=include or (),
         quasar_catalogue=quasar_catalogue,

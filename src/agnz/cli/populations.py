@@ -27,16 +27,6 @@ TableOutput = Annotated[
 ]
 
 
-def _parse_magnitudes(pairs: list[str] | None, flag: str) -> dict[str, float] | None:
-    try:
-        split = (pair.split("=") for pair in ",".join(pairs or []).split(",") if pair.strip())
-        return {band.strip(): float(magnitude) for band, magnitude in split} or None
-    except ValueError:
-        raise AgnzError(
-            f"{flag} takes BAND=MAGNITUDE, such as i=21.5, not {','.join(pairs or [])!r}"
-        ) from None
-
-
 @with_reading_options
 def _survey(
     bands: Annotated[
@@ -59,7 +49,7 @@ def _survey(
     *,
     reading: dict[str, Any],
 ) -> dict[str, Any]:
-    depths = _parse_magnitudes(depth, "--depth")
+    depths = analyse.parse_magnitudes(depth, "--depth")
     return {"bands": bands, "surveys": surveys, "depth": depths, "like": like, "noise": noise, **reading}
 
 
@@ -187,7 +177,7 @@ def completeness_command(
         of_class=of_class,
         min_probability=min_probability,
         z_range=parse_numbers(z_range, "--z-range"),
-        brighter_than=_parse_magnitudes(brighter_than, "--brighter-than"),
+        brighter_than=analyse.parse_magnitudes(brighter_than, "--brighter-than"),
         cuts=cut or (),
         include=include or (),
         z_bins=parse_numbers(z_bins, "--z-bins"),
@@ -274,7 +264,7 @@ def lf_command(
         **arguments,
         area=area,
         flux_limit=flux_limit,
-        magnitude_limit=_parse_magnitudes(magnitude_limit, "--magnitude-limit"),
+        magnitude_limit=analyse.parse_magnitudes(magnitude_limit, "--magnitude-limit"),
         z_bins=parse_numbers(z_bins, "--z-bins"),
         luminosity_bins=parse_numbers(luminosity_bins, "--luminosity-bins"),
         quantity=quantity,
