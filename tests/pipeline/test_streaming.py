@@ -130,3 +130,28 @@ def test_only_a_few_chunks_are_held_at_once(sources):
     stream.rows.chunks = lambda *given: (read_so_far.append(1) or chunk for chunk in chunks(*given))
     agnz.set_threads(2)
     assert max(len(read_so_far) - done for done, _ in enumerate(stream)) == 3
+
+
+def test_a_column_that_starts_blank_counts_in_any_order():
+    rng, n = np.random.default_rng(0), 2600
+    columns = {f"psfMag_{band}": rng.normal(19, 0.1, n) for band in "ugriz"}
+    columns |= {f"psfMagErr_{band}": np.full(n, 0.03) for band in "ugriz"}
+    table = pa.table(columns | {"ebv": np.zeros(n), "type": [None] * (n - 5) + ["GALAXY"] * 5})
+    flags = []
+    for order in (np.arange(n), np.arange(n)[::-1]):
+        write_table(table.take(order), "ordered.csv", overwrite=True)
+        [chunk] = open_predictions("ordered.csv", model="quasar", summaries=False)
+        flags.append(chunk.arrow["quality_flags"].to_numpy()[order])
+    np.testing.assert_array_equal(*flags)
+    assert np.flatnonzero(flags[0] & agnz.Quality.EXTENDED).tolist() == list(range(n - 5, n))
+
+
+@pytest.mark.parametrize("files", [["vega.fits", "ab.fits"], ["ab.fits", "vega.fits"]])
+def test_one_file_in_another_convention_stops_the_run_wherever_it_comes(sources, files):
+    write_table(sources[:3000], "vega.fits")
+    offsets = {"w1mpro": 2.699, "w2mpro": 3.339, "w3mpro": 5.174}
+    few = sources[3000:3100].to_pandas()
+    write_table(few.assign(**{name: few[name] + offsets[name] for name in offsets}), "ab.fits")
+    with pytest.raises(agnz.AgnzError, match=r"ab\.fits cannot be read as the other"):
+        agnz.predict_file(files, "out.fits", "radio")
+    assert not Path("out.fits").exists()

@@ -38,17 +38,18 @@ def type_of(kinds: Kinds) -> pa.DataType:
 def infer(text: pa.Array, kinds: Kinds, *, decimal_comma: bool = False) -> tuple[Kinds, pa.Array]:
     """Those of `kinds` that hold all these cells exactly, and the cells as the narrowest of them."""
     text = _without(pc.utf8_trim_whitespace(text), [""])
+    if decimal_comma:  # in text too, whose numbers may be photometry
+        text = _ungrouped(text, "[. \u00a0\u202f]", ",")
+        text = pc.replace_substring_regex(text, f"^{COMMA_NUMBER}$", r"\1.\2")
     if kinds - {"string"}:
-        possible, values = _values(_without(text, BLANKS), kinds, decimal_comma)
+        possible, values = _values(_without(text, BLANKS), kinds)
         kinds &= possible | {"string"}
         if type_of(kinds) != pa.string():
             return kinds, values.cast(type_of(kinds))
-    if pc.starts_with(text, "'").true_count:
-        text = pc.replace_substring_regex(text, f"(?s)^'({_FORMULA})", r"\1")
-    return kinds, text
+    return kinds, unescape_formulas(text)
 
 
-def _values(cells: pa.Array, kinds: Kinds, decimal_comma: bool) -> tuple[set[str], pa.Array]:
+def _values(cells: pa.Array, kinds: Kinds) -> tuple[set[str], pa.Array]:
     if cells.null_count == len(cells):
         return set(TYPES), pa.nulls(len(cells))
     if "bool" in kinds and _all_match(cells, "(?i:true|false)"):
@@ -68,10 +69,6 @@ def _values(cells: pa.Array, kinds: Kinds, decimal_comma: bool) -> tuple[set[str
     # Among measurements, 012 is only twelve; but a column that starts as names stays names.
     if "int64" in kinds and matches(cells, _NAME_LIKE).true_count:
         return set(), cells
-    if decimal_comma:
-        cells = pc.replace_substring_regex(
-            _ungrouped(cells, "[. \u00a0\u202f]", ","), f"^{COMMA_NUMBER}$", r"\1.\2"
-        )
     with suppress(pa.ArrowInvalid):
         return {"double", "signed"} if _all_match(cells, r"[+-]?\d+") else {"double"}, _as_floats(cells)
     return set(), cells
@@ -116,10 +113,16 @@ def declared_cells(text: pa.Array, kind: pa.DataType, blanks: Sequence[str] = ()
 
 
 def escape_formulas(text: pa.Array) -> pa.Array:
-    """Text that a spreadsheet would run goes behind an apostrophe, which `infer` takes off again."""
+    """Text that a spreadsheet would run goes behind an apostrophe, which reading takes off again."""
     if not pc.match_substring_regex(text, r"^[=@+'\s-]").true_count:
         return text
     return pc.replace_substring_regex(text, f"(?s)^({_FORMULA})", r"'\1")
+
+
+def unescape_formulas(text: pa.Array) -> pa.Array:
+    if not pc.starts_with(text, "'").true_count:
+        return text
+    return pc.replace_substring_regex(text, f"(?s)^'({_FORMULA})", r"\1")
 
 
 def unit_columns(schema: pa.Schema) -> dict[str, str]:

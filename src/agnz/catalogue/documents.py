@@ -1,35 +1,25 @@
-"""Tables whose headers or cells a library parses: ECSV, IPAC, CDS, SExtractor, VOTable, LaTeX and Excel."""
+"""Tables whose headers or cells a library parses: ECSV, IPAC, CDS, SExtractor, LaTeX and Excel."""
 
 import csv
-import html
 import io
-import math
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agnz.catalogue import formats
-from agnz.catalogue.cells import declared_cells
 from agnz.catalogue.convert import parse_astropy_header, to_arrow
 from agnz.catalogue.formats import META_KEY, TableFile, check_size, choose_table, parse_meta
 from agnz.catalogue.text import TextRows, text_start
 from agnz.catalogue.text_header import TextLayout, find_layout, first_lines
-from agnz.core.columns import distinct_names, from_numpy, is_text, is_vector, make_field, matches
+from agnz.core.columns import distinct_names, make_field
 from agnz.core.errors import AgnzError
-from agnz.core.threads import ordered_map
 
-_PLAIN_CELL = r"(/>|>[^<]*</TD>)\s*(</TR>\s*(<TR>\s*)?)?"
-_ROW_END = re.compile(rb"</TR>")
 # A command's argument, with braces up to three deep inside it.
 _ARGUMENT = r"\{" + r"(?:[^{}]|\{" * 3 + r"[^{}]*+" + r"\})*+" * 3 + r"\}"
 # What a paper's table says in LaTeX, and the same as plain text, in the order of replacing.
@@ -76,22 +66,11 @@ def open_ecsv(path: Path, format: str, hdu: int | str | None) -> TableFile:
 def open_with_astropy(path: Path, format: str, hdu: int | str | None) -> TableFile:
     from astropy.io import ascii
 
-    table = ascii.read(re.split(r"\r\n?|\n", _content(path).decode("utf-8-sig")), format=format, guess=False)
-    return _held(table, meta=parse_meta(table.meta.get(META_KEY)))
-
-
-def _held(table: Any, **details: Any) -> TableFile:
+    table = ascii.read(
+        re.split(r"\r\n?|\n", formats.whole_content(path).decode("utf-8-sig")), format=format, guess=False
+    )
     held = to_arrow(table)
-    return TableFile(held.schema, len(held), held=held, **details)
-
-
-def _content(path: Path) -> bytes:
-    """The decompressed file. It is measured first, so that refusing it takes no memory."""
-    with formats.open_bytes(path) as file:
-        file.seek(formats.MOST_WHOLE_FILE_BYTES)
-        check_size(whole_bytes=formats.MOST_WHOLE_FILE_BYTES + len(file.read(1)))
-        file.seek(0)
-        return file.read()
+    return TableFile(held.schema, len(held), held=held, meta=parse_meta(table.meta.get(META_KEY)))
 
 
 def open_fixed_width(path: Path, format: str, hdu: int | str | None) -> TableFile:
@@ -132,78 +111,10 @@ def open_fixed_width(path: Path, format: str, hdu: int | str | None) -> TableFil
     return replace(file, meta=parse_meta(keywords.get(META_KEY)), keywords=keywords)
 
 
-def open_votable(path: Path, format: str, hdu: int | str | None) -> TableFile:
-    content = _content(path)
-    # Astropy follows a stream's link anywhere, and allocates whatever `nrows` and `arraysize` claim.
-    if re.search(rb"<(?:\w+:)?STREAM\b[^>]*\bhref", content):
-        raise AgnzError("it only links to its rows; save the table with its data included")
-    sizes, n_columns = re.findall(rb"""arraysize\s*=\s*["']([^"']*)""", content), content.count(b"<FIELD ")
-    row_bytes = sum(4 * math.prod(map(int, re.findall(rb"\d+", size))) for size in sizes) + 8 * n_columns
-    rows = max(sum(map(int, re.findall(rb"""nrows\s*=\s*["'](\d+)""", content))), content.count(b"<TR"))
-    check_size(columns=n_columns, row_bytes=row_bytes, whole_bytes=rows * row_bytes)
-    # Astropy takes 2 µs over each cell, so it gets only the header if Arrow can split the rows.
-    start, end = content.find(b"<TABLEDATA>") + len(b"<TABLEDATA>"), content.rfind(b"</TABLEDATA>")
-    if len(b"<TABLEDATA>") <= start < end and content.count(b"<TABLEDATA") == 1 and b"<STREAM" not in content:
-        with suppress(pa.ArrowInvalid):
-            return _read_votable(path, hdu, content[:start] + content[end:], memoryview(content)[start:end])
-    return _read_votable(path, hdu, content, None)
-
-
-def _read_votable(path: Path, hdu: int | str | None, content: bytes, rows: memoryview | None) -> TableFile:
-    from astropy.io import votable
-
-    document = votable.parse(io.BytesIO(content), verify="ignore")
-    for info in document.iter_info():
-        if (info.name, info.value) == ("QUERY_STATUS", "ERROR"):
-            raise AgnzError(f"it holds an archive's error message: {info.content}")
-    tables = [(number, one.name or one.ID or "", one) for number, one in enumerate(document.iter_tables(), 1)]
-    chosen, notes = choose_table(path, tables, hdu)
-    table = chosen.to_table(use_names_over_ids=True)
-    for column in table.itercols():
-        column.description = " ".join((column.description or "").split())
-    keywords = {param.name: param.value for param in chosen.params if isinstance(param.value, str | float)}
-    if rows is not None:
-        if len(tables) > 1:
-            raise pa.ArrowInvalid("the rows may be another table's")
-        table = _split_rows(rows, to_arrow(table).schema, [str(field.values.null) for field in chosen.fields])
-    return _held(table, meta=parse_meta(keywords.get(META_KEY)), keywords=keywords, notes=notes)
-
-
-def _split_rows(rows: memoryview, schema: pa.Schema, blanks: list[str]) -> pa.Table:
-    """Rows of plain <TD> cells. Anything else, such as vectors or comments, raises ArrowInvalid."""
-
-    def split(piece: memoryview) -> pa.Table:
-        offsets = pa.py_buffer(np.array([0, len(piece)], np.int32))
-        text = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(piece)]).cast(pa.string())
-        cells = pc.split_pattern(text, "<TD").flatten()[1:]
-        is_regular = len(cells) == len(schema) * piece.tobytes().count(b"<TR")
-        if not is_regular or any(map(is_vector, schema.types)) or matches(cells, _PLAIN_CELL).false_count:
-            raise pa.ArrowInvalid("the rows are not plain")
-        cells = pc.ascii_ltrim(
-            pc.list_flatten(pc.list_slice(pc.split_pattern(cells, "<", max_splits=1), 0, 1)), "/"
-        )
-        arrays = []
-        for number, field in enumerate(schema):
-            column = pc.utf8_slice_codeunits(
-                cells.take(from_numpy(np.arange(number, len(cells), len(schema)))), 1
-            )
-            if not is_text(field.type):
-                column = declared_cells(column, field.type, ["NaN", "?", blanks[number]])
-            elif pc.match_substring(column := pc.utf8_trim_whitespace(column), "&").true_count:
-                column = from_numpy([*map(html.unescape, column.to_pylist())])
-            arrays.append(column)
-        return pa.Table.from_arrays(arrays, schema=schema)
-
-    ends = [0]
-    while found := _ROW_END.search(rows, ends[-1] + (4 << 20)):
-        ends.append(found.end())
-    return pa.concat_tables(ordered_map(split, (rows[a:b] for a, b in pairwise([*ends, len(rows)]))))
-
-
 def open_excel(path: Path, format: str, hdu: int | str | None) -> TableFile:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    content = io.BytesIO(_content(path))
+    content = io.BytesIO(formats.whole_content(path))
     if zipfile.is_zipfile(content):
         check_size(whole_bytes=sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
     content.seek(0)
@@ -224,7 +135,7 @@ def open_excel(path: Path, format: str, hdu: int | str | None) -> TableFile:
 def open_latex(path: Path, format: str, hdu: int | str | None) -> TableFile:
     from astropy.io.ascii.latex import LatexSplitter
 
-    text = re.sub(r"(?<!\\)%.*", "", _content(path).decode("utf-8-sig"))
+    text = re.sub(r"(?<!\\)%.*", "", formats.whole_content(path).decode("utf-8-sig"))
     text = re.sub(r"\\(?:hline|tableline|(?:top|mid|bottom)rule|end(?:first)?(?:head|foot))\b", "", text)
     text = re.sub(
         r"\\(?:cline|cmidrule(?:\(\w*\))?|noalign|label|caption|tablecaption)" + _ARGUMENT, "", text

@@ -95,6 +95,15 @@ def open_bytes(path: Path) -> IO[bytes]:
     return module.open(path) if module else path.open("rb")
 
 
+def whole_content(path: Path) -> bytes:
+    """The decompressed file. It is measured first, so that refusing it takes no memory."""
+    with open_bytes(path) as file:
+        file.seek(MOST_WHOLE_FILE_BYTES)
+        check_size(whole_bytes=MOST_WHOLE_FILE_BYTES + len(file.read(1)))
+        file.seek(0)
+        return file.read()
+
+
 def input_format(path: Path) -> str:
     """The format of a file, going by its content."""
     with open_bytes(path) as file:
@@ -144,12 +153,14 @@ def piece_rows(row_bytes: int) -> int:
 
 
 def choose_table[Table](
-    path: Path, tables: Sequence[tuple[int, str, Table]], hdu: int | str | None
+    path: Path, tables: Sequence[tuple[int, str, Table]], hdu: int | str | None, *, first_will_do: bool = True
 ) -> tuple[Table, list[str]]:
     """From (number, name, table): the one that `hdu` means. Or the first, with a note if there are more."""
     if not tables:
         raise AgnzError(f"{path} holds no table")
     listed = ", ".join(f"{number} ({name or 'unnamed'})" for number, name, _ in tables[:20])
+    if hdu is None and len(tables) > 1 and not first_will_do:
+        raise AgnzError(f"{path} holds the tables {listed}; choose one, as in '{path.name}[1]'")
     for number, name, table in tables:
         if hdu in (None, number) or str(hdu).strip("/").casefold() == name.casefold():
             note = f"read the first table of {listed}; for another, write '{path.name}[{tables[-1][0]}]'"

@@ -37,7 +37,7 @@ def open_hdf5(path: Path, format: str, hdu: int | str | None) -> TableFile:
         if any("pandas_type" in node.attrs for node in nodes):
             raise AgnzError(f"{path} is in pandas' own HDF5 layout; save it with to_parquet")
         tables = [(number, node.name[1:], node) for number, node in enumerate(filter(_datasets, nodes), 1)]
-        node, notes = choose_table(path, tables, hdu)
+        node, _ = choose_table(path, tables, hdu, first_will_do=False)
         datasets = _datasets(node)
         if len(lengths := {len(dataset) for dataset in datasets.values()}) > 1:
             raise AgnzError(f"the datasets of {node.name} differ in length, so they are not a table")
@@ -58,7 +58,7 @@ def open_hdf5(path: Path, format: str, hdu: int | str | None) -> TableFile:
             document = convert.parse_astropy_header([line.decode() for line in file[node.name + _YAML]])
             schema, meta = convert.with_astropy_header(schema, document), document["meta"].get(META_KEY)
         read = partial(_read, path, node.name, n_rows, piece_rows(row_bytes))
-        return TableFile(schema, n_rows, read, meta=parse_meta(meta), notes=notes)
+        return TableFile(schema, n_rows, read, meta=parse_meta(meta))
 
 
 def _datasets(node: Any) -> dict[str, Any]:

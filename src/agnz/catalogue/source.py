@@ -38,8 +38,8 @@ from agnz.core.files import PathLike
 from agnz.core.threads import ordered_map
 
 # Named and not imported, so that a run loads only the libraries of its own format.
-_READERS = {name: f"{name}:open_{name}" for name in ("fits", "parquet", "hdf5")}
-_READERS |= {name: f"documents:open_{name}" for name in ("ecsv", "votable", "excel", "latex")}
+_READERS = {name: f"{name}:open_{name}" for name in ("fits", "parquet", "hdf5", "votable")}
+_READERS |= {name: f"documents:open_{name}" for name in ("ecsv", "excel", "latex")}
 _READERS |= dict.fromkeys(("csv", "tsv", "text"), "text:open_text")
 _READERS |= dict.fromkeys(("ipac", "mrt", "cds"), "documents:open_fixed_width")
 _READERS["sextractor"] = "documents:open_with_astropy"
@@ -290,6 +290,8 @@ def _catalogue_in(directory: Path, format: str | None) -> list[Path]:
                 by_format.setdefault(formats.named_format(name), []).append(folder / name)
     if not (found := [name for name in by_format if name is not None and format in (None, name)]):
         raise AgnzError(f"{directory} holds no {format or 'catalogue'} files")
+    # Workbooks and papers lie about in many folders of tables.
+    found = [name for name in found if name not in ("excel", "latex")] or found
     if len(found) > 1:
         raise AgnzError(
             f"{directory} holds files of several formats ({', '.join(sorted(found))}); "

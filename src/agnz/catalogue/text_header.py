@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from agnz.catalogue.cells import BLANKS, COMMA_NUMBER, TYPES, infer
+from agnz.catalogue.cells import BLANKS, COMMA_NUMBER, unescape_formulas
 from agnz.catalogue.formats import check_size
 from agnz.core.columns import NUMBER, distinct_names, from_numpy, make_field, notes_on_repeats
 from agnz.core.errors import AgnzError
@@ -22,9 +23,9 @@ _UNIT = (
     r"deg(?:rees?)?|rad|arc(?:sec|min)|mas|(?:AB|Vega)? ?mag|[munµμ]?Jy(?:/beam)?|[MGk]?Hz|nanomagg(?:y|ies)"
 )
 _IDENTIFIER = re.compile(
-    r"(?i)(.*[\W_])?((obj|object|source|src|target)?(id|name|designation)|source|object)"
+    r"(?i)(.*[\W_])?(obj|object|source|src|target)?(id|name|designation)([\W_].*|\d)?|source|object"
 )
-_POSITION = re.compile(r"(?i).*(?:id|name)|_?ra(?:[_j].*|deg)?")
+_KEY_COLUMN = re.compile(r"(?i).*(?:id|name)|_?ra(?:[_j].*|deg)?")
 _VIZIER_COLUMN = re.compile(r"#Column\t([^\t]+)\t[^\t]*\t([^\t]*)(?:\t\[ucd=(.*)\])?\s*")
 # A quoted cell may run over several lines.
 _LINE = re.compile(r'#[^\r\n]*|(?:(?<![^,;\t| \r\n])"(?:[^"]|""){0,2000}+"(?![^,;\t| \r\n])|[^\r\n"]++|")++')
@@ -91,100 +92,114 @@ def first_lines(start: str) -> list[Line]:
     return lines
 
 
+class _Header(NamedTuple):
+    line: Line
+    names: list[str]
+    delimiter: str
+    # The cells of each line below it that is no comment.
+    rows: list[list[str]]
+
+
 def find_layout(start: str, delimiters: str = "\t;,| ") -> TextLayout:
     """From the start of a file. Each separator is tried, and the one that explains the most lines is kept."""
     lines = first_lines(start)
     body = [line for line in lines if not line.is_comment and not is_rule(line.text)]
-    tried = [
-        one for one in delimiters if one == delimiters[-1] or any(one in line.text for line in body or lines)
-    ]
-    if not (headers := [found for one in tried if (found := _find_header(lines, body, one))]):
+    seen = "".join(line.text for line in body or lines) + delimiters[-1]
+    headers = [found for one in delimiters if one in seen and (found := _find_header(lines, body, one))]
+    if not headers:
         raise AgnzError("it has no header line; put the names of its columns above the first row")
-    _, delimiter, header, given = max(headers, key=lambda found: found[0])
+    header, given, delimiter, _ = max(headers, key=lambda found: _score(found, has_tabs="\t" in seen))
     units, offset = _units_under(header, delimiter, [line for line in lines if line.end > header.end])
-    rows = [line.cells(delimiter) for line in body if line.end > offset]
-    width = _usual_width(filter(any, rows))
+    rows = [cells for line in body if line.end > offset and any(cells := line.cells(delimiter))]
+    width, complete = _usual_width(rows), [row for row in rows if len(row) >= len(given)]
     cells = [[row[n] for row in rows if n < len(row) and row[n]] for n in range(max(width, len(given)))]
     if any(cells[len(given) :]) or (header.is_comment and 0 < width < len(given)):
         raise AgnzError(
             f"its header has {len(given)} names but its rows have {width} cells; give each column one name, "
             "in quotes if it holds the separator"
         )
-    unquoted = infer(from_numpy(given), frozenset(["string"]))[1].to_pylist()
-    given = [name or "" for name in unquoted] + [""] * (width - len(given))
+    given = unescape_formulas(from_numpy(given)).to_pylist() + [""] * (width - len(given))
     sample = dict(zip(distinct_names(given), cells, strict=True))
-    unit_of = {name: found[1] for name in sample if (found := re.search(rf"\S ?[\[(]({_UNIT})[\])]$", name))}
-    unit_of |= {name: unit.strip("[]()") for name, unit in zip(sample, units, strict=False) if is_word(unit)}
-    described = {
-        found[1]: found.groups()[1:] for line in lines if (found := _VIZIER_COLUMN.fullmatch(line.text))
-    }
-    complete = [row for row in rows if len(row) >= len(header.cells(delimiter)) and any(row)] if rows else []
-    first = {cell for cell in cells[0] if re.fullmatch(r"\d+\.\d+", cell)}
-    is_numbering = len({float(cell) for cell in first}) < len(first) == len(cells[0])  # as 1.1 and 1.10
+    numeric = {n for row in complete for n, cell in enumerate(row) if _is_number(cell)}
+    is_key = (_KEY_COLUMN.fullmatch(name) or any(map(is_word, sample[name])) for name in sample)
     return TextLayout(
-        pa.schema(
-            make_field(name, TYPES["null"], unit_of.get(name), *described.get(name, ())) for name in sample
-        ),
+        _untyped_schema(list(sample), units, lines),
         offset,
         delimiter,
         decimal_comma=_has_decimal_commas(delimiter, sample),
-        identifiers=frozenset([*filter(_IDENTIFIER.fullmatch, sample), *list(sample)[:is_numbering]]),
+        identifiers=_identifiers(sample),
         unused=tuple(name for name, was in zip(sample, given, strict=True) if not (was or sample[name])),
-        has_key=len(sample) > 1
-        and any(_POSITION.fullmatch(n) or any(map(is_word, sample[n])) for n in sample),
-        wordy=frozenset(
-            n
-            for n in range(len(sample))
-            if complete and not any(_is_number(*row[n : n + 1]) for row in complete)
-        ),
+        has_key=len(sample) > 1 and any(is_key),
+        wordy=frozenset(range(len(sample) if complete else 0)) - numeric,
         comments=[line.text for line in lines if line.end < header.end],
         notes=notes_on_repeats(given),
     )
 
 
-def _find_header(
-    lines: list[Line], body: list[Line], delimiter: str
-) -> tuple[tuple[float, ...], str, Line, list[str]] | None:
-    """How well this separator does, itself, the header that it finds, and the names there."""
+def _untyped_schema(names: list[str], units: list[str], lines: list[Line]) -> pa.Schema:
+    """Units come from the line under the header, or from a name such as `S [mJy]`."""
+    unit_of = {name: found[1] for name in names if (found := re.search(rf"\S ?[\[(]({_UNIT})[\])]$", name))}
+    unit_of |= {name: unit.strip("[]()") for name, unit in zip(names, units, strict=False) if is_word(unit)}
+    notes = {found[1]: found.groups()[1:] for line in lines if (found := _VIZIER_COLUMN.fullmatch(line.text))}
+    return pa.schema(make_field(name, pa.null(), unit_of.get(name), *notes.get(name, ())) for name in names)
+
+
+def _identifiers(sample: dict[str, list[str]]) -> frozenset[str]:
+    """The columns named as such, and the first if only spelling tells its cells apart, as 1.1 from 1.10."""
+    first, cells = next(iter(sample.items()))
+    decimals = {cell for cell in cells if re.fullmatch(r"\d+\.\d+", cell)}
+    is_numbering = len({*map(float, decimals)}) < len(decimals) == len(cells)
+    return frozenset(
+        name for name in sample if _IDENTIFIER.fullmatch(name) or (is_numbering and name == first)
+    )
+
+
+def _find_header(lines: list[Line], body: list[Line], delimiter: str) -> _Header | None:
     rows = {line: cells for line in body if any(cells := line.cells(delimiter))}
     check_size(columns=_usual_width(rows.values()))
-    fullest = max((_filled(cells) for cells in list(rows.values())[-5:]), default=0)
+    fullest = max(map(_filled, list(rows.values())[-5:]), default=0)
     # The data begin, at the latest, at the first row that has a number and is too full to be a title.
-    data = next(
-        (line for line, row in rows.items() if any(map(_is_number, row)) and 2 * _filled(row) > fullest), None
+    data = list(
+        dropwhile(
+            lambda line: not any(map(_is_number, rows[line])) or 2 * _filled(rows[line]) <= fullest, rows
+        )
     )
-    width = _usual_width(row for line, row in rows.items() if not data or line.end >= data.end)
-    above = [line for line in rows if (not data or line.end < data.end) and _are_names(rows[line], fullest)]
+    width = _usual_width(rows[line] for line in data or rows)
+
+    def misfit(line: Line) -> tuple[bool, int]:
+        """A title has another number of cells, or fewer words. pandas leaves its index without a name."""
+        return len(rows[line]) != width, -sum(map(is_word, rows[line])) - (not rows[line][0])
+
+    above = [line for line in list(rows)[: len(rows) - len(data)] if _are_names(rows[line], fullest)]
     comments = [
         line
-        for line in reversed(lines)
-        if line.is_comment
-        and not (is_rule(line.text) or (rows and line.end > next(iter(rows)).end))
-        and _are_names(line.cells(delimiter), width)
-        and not _are_units(line.cells(delimiter))
+        for line in reversed(list(takewhile(lambda line: line not in rows, lines)))
+        if line.is_comment and not is_rule(line.text)
+        if _are_names(cells := line.cells(delimiter), width) and not _are_units(cells)
     ]
-    # A title has fewer words than the header, or else splits into a different number of cells.
-    above.sort(
-        key=lambda line: (len(rows[line]) != width, -sum(map(is_word, rows[line])) - (not rows[line][0]))
-    )
-    named = [line for line in comments if len(line.cells(delimiter)) == width or not rows]
-    numbered = [data] if data and _are_names(rows[data], fullest) else []
+    fitting = [line for line in comments if len(line.cells(delimiter)) == width or not rows]
     # Selavy leaves its last column blank. That is safe to assume only where the cells line up.
-    ends = list(data.words_by_end()) if data and delimiter == WHITESPACE else None
+    ends = list(data[0].words_by_end()) if data and delimiter == WHITESPACE else None
     aligned = [line for line in comments if list(line.words_by_end())[:width] == ends]
-    if not (header := next(iter(above + named + aligned + numbered + comments[:1]), None)):
-        return None
-    names = header.cells(delimiter)[: width if header in aligned else None]
-    if len(names) == 1 and re.search("[,;|]", names[0]):
-        return None
-    below = [row for line, row in rows.items() if line.end > header.end]
-    explained = sum(1 if len(row) == len(names) else 0.6 * (len(row) > 1) for row in below)
-    # Spaces also occur inside cells, so they separate only where nothing else does, or beside tabs.
-    is_mixed = delimiter == "\t" and any(
-        re.search(r"\d\.\d+ +-?\d+\.\d", cell) for row in below for cell in row
-    )
-    is_firm = delimiter != WHITESPACE and len(names) > 1 and 2 * explained >= len(below) and not is_mixed
-    return (is_firm, explained, len(names)), delimiter, header, names
+    with_a_number = [line for line in data[:1] if _are_names(rows[line], fullest)]
+    for header in [*sorted(above, key=misfit), *fitting, *aligned, *with_a_number, *comments][:1]:
+        names = header.cells(delimiter)[: width if header in aligned else None]
+        if len(names) > 1 or not re.search("[,;|]", names[0]):
+            return _Header(header, names, delimiter, [rows[line] for line in rows if line.end > header.end])
+    return None
+
+
+def _score(header: _Header, *, has_tabs: bool) -> tuple[bool, float, bool, int]:
+    """Spaces also occur inside cells, so they separate only where nothing else does, or among tabs."""
+    width, rows = len(header.names), header.rows
+    explained = sum(1 if len(row) == width else 0.6 * (len(row) > 1) for row in rows)
+    if header.delimiter == WHITESPACE:
+        is_firm = has_tabs and explained == len(rows)
+    else:
+        two_numbers = (re.search(r"\d\.\d+ +-?\d+\.\d", cell) for row in rows for cell in row)
+        is_firm = 2 * explained >= len(rows) and not (header.delimiter == "\t" and any(two_numbers))
+    is_firm = is_firm and width > 1
+    return is_firm, explained, is_firm and header.delimiter != WHITESPACE, width
 
 
 def _units_under(header: Line, delimiter: str, below: list[Line]) -> tuple[list[str], int]:
@@ -226,7 +241,7 @@ def _has_decimal_commas(delimiter: str, sample: dict[str, list[str]]) -> bool:
     return True
 
 
-def _is_number(cell: str = "") -> bool:
+def _is_number(cell: str) -> bool:
     """Sexagesimal angles count."""
     return len(cell) < 100 and bool(_NUMBER.fullmatch(cell))
 

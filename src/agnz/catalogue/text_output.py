@@ -1,4 +1,4 @@
-"""Writing CSV, ECSV, VOTable and IPAC with Arrow's kernels. Astropy formats each cell in Python."""
+"""Writing CSV, ECSV and IPAC with Arrow's kernels. Astropy formats each cell in Python."""
 
 import csv
 import io
@@ -6,9 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, Any
-from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 import pyarrow as pa
@@ -23,21 +21,8 @@ from agnz.core.columns import text_scalar
 from agnz.core.errors import AgnzError
 from agnz.core.threads import ordered_map
 
-# VOTable has no unsigned integer but the byte, so the others take the next size up, or text.
-_VOTABLE_TYPES = {"bool": "boolean", "uint8": "unsignedByte", "float": "float", "double": "double"}
-_VOTABLE_TYPES |= {
-    "int8": "short",
-    "int16": "short",
-    "uint16": "int",
-    "int32": "int",
-    "uint32": "long",
-    "int64": "long",
-}
-_BLANK_IN_VECTOR = {"boolean": "?", "long": str(-(2**63))}
-_NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 
-
-def _in_pieces(file: IO[bytes], format_rows: Callable[[pa.Table], Any]) -> Write:
+def in_pieces(file: IO[bytes], format_rows: Callable[[pa.Table], Any]) -> Write:
     """On all threads, since turning floats into digits is most of the work."""
     return lambda table: file.writelines(ordered_map(format_rows, columns.regroup([table], 4096)))
 
@@ -49,7 +34,7 @@ def _as_text(column: columns.Column) -> pa.Array:
     return columns.as_json(array) if columns.is_vector(array.type) else array.cast(pa.string())
 
 
-def _lines(start: str, cells: Sequence[pa.Array], between: str, end: str) -> memoryview:
+def joined_lines(start: str, cells: Sequence[pa.Array], between: str, end: str) -> memoryview:
     rows = pc.binary_join_element_wise(*cells, text_scalar(between), null_handling="replace")
     lines = pc.binary_join_element_wise(text_scalar(start), rows, text_scalar(end), text_scalar(""))
     content, offsets = columns.text_bytes(lines)
@@ -107,7 +92,7 @@ def write_csv(file: IO[bytes], schema: pa.Schema, meta: Meta, format: str) -> It
         pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, names), text, options)
         return text.getvalue()
 
-    yield _in_pieces(file, format_rows)
+    yield in_pieces(file, format_rows)
 
 
 def write_ipac(file: IO[bytes], meta: Meta, tables: Callable[[], Iterator[pa.Table]]) -> None:
@@ -124,7 +109,7 @@ def write_ipac(file: IO[bytes], meta: Meta, tables: Callable[[], Iterator[pa.Tab
         return len(table), [pc.max(pc.utf8_length(text)).as_py() or 0 for text in texts]
 
     def padded(table: pa.Table) -> memoryview:
-        return _lines(" ", list(map(pc.utf8_lpad, as_text(table), widths, strict=True)), " ", " \n")
+        return joined_lines(" ", list(map(pc.utf8_lpad, as_text(table), widths, strict=True)), " ", " \n")
 
     schema, head = _flattened(next(tables())).schema, []
     for field in schema:
@@ -143,64 +128,3 @@ def write_ipac(file: IO[bytes], meta: Meta, tables: Callable[[], Iterator[pa.Tab
     ]
     file.write("".join(f"{line}\n" for line in lines).encode())
     file.writelines(ordered_map(padded, filter(len, tables())))
-
-
-@contextmanager
-def write_votable(file: IO[bytes], schema: pa.Schema, meta: Meta) -> Iterator[Write]:
-    record = quoteattr(re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(meta)))
-    lines = [
-        '<?xml version="1.0" encoding="utf-8"?>',
-        '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3"><RESOURCE><TABLE>',
-        f'<PARAM name="{META_KEY}" datatype="char" arraysize="*" value={record}/>',
-        *(_votable_field(field, number) for number, field in enumerate(schema, 1)),
-        "<DATA><TABLEDATA>\n",
-    ]
-    file.write(re.sub(_NOT_XML, "\ufffd", "\n".join(lines)).encode())
-    to_rows = partial(_lines, "<TR><TD>", between="</TD><TD>", end="</TD></TR>\n")
-    yield _in_pieces(
-        file, lambda table: to_rows([_votable_cells(columns.whole(one)) for one in table.columns])
-    )
-    file.write(b"</TABLEDATA></DATA></TABLE></RESOURCE></VOTABLE>\n")
-
-
-def _votable_type(kind: pa.DataType) -> str | None:
-    """None for text. Integers in vectors are long, which leaves a value to mark blanks."""
-    element, shape = columns.cell_layout(kind)
-    datatype = _VOTABLE_TYPES.get(str(element))
-    return "long" if datatype and shape and pa.types.is_integer(element) else datatype
-
-
-def _votable_field(field: pa.Field, number: int) -> str:
-    datatype = _votable_type(field.type)
-    sizes = [str(size or "*") for size in reversed(columns.cell_layout(field.type)[1])] if datatype else ["*"]
-    attributes = {
-        "name": field.name,
-        "ID": None if re.fullmatch(r"[A-Za-z_][\w.-]*", field.name, re.ASCII) else f"_column{number}",
-        "datatype": datatype or "unicodeChar",
-        "arraysize": "x".join(sizes),
-        "unit": columns.unit_of(field),
-        "ucd": columns.ucd_of(field),
-    }
-    inside = f"<DESCRIPTION>{escape(text)}</DESCRIPTION>" if (text := columns.description_of(field)) else ""
-    inside += f'<VALUES null="{_BLANK_IN_VECTOR["long"]}"/>' if sizes and datatype == "long" else ""
-    listed = " ".join(f"{key}={quoteattr(text)}" for key, text in attributes.items() if text)
-    return f"<FIELD {listed}>{inside}</FIELD>"
-
-
-def _votable_cells(array: pa.Array, blank: str | None = None) -> pa.Array:
-    if columns.is_vector(array.type):
-        blank = blank or _BLANK_IN_VECTOR.get(_votable_type(array.type) or "", "NaN")
-        if pa.types.is_fixed_size_list(array.type):
-            array = pa.FixedSizeListArray.from_arrays(*columns.vector_cells(array))
-        lists = array.cast(pa.list_(array.type.value_type))
-        return pc.binary_join(
-            pa.ListArray.from_arrays(lists.offsets, _votable_cells(lists.values, blank)), text_scalar(" ")
-        )
-    text, replacements = array.cast(pa.string()), {}
-    if array.type == pa.string():
-        replacements = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;", _NOT_XML: "\ufffd"}
-    elif pa.types.is_floating(array.type) and not np.isfinite(columns.values(array)).all():
-        replacements = {"nan": "NaN", "^inf": "+Inf", "-inf": "-Inf"}
-    for pattern, replacement in replacements.items():
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return text.fill_null(text_scalar(blank)) if blank else text

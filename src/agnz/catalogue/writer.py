@@ -129,7 +129,7 @@ def _open_sink(
 ) -> AbstractContextManager[Write]:
     if format in ("csv", "tsv", "ecsv"):
         return resolve_name("agnz.catalogue.text_output:write_csv")(file, schema, meta, format)
-    module = "text_output" if format in ("ipac", "votable") else format
+    module = "text_output" if format == "ipac" else format
     write = resolve_name(f"agnz.catalogue.{module}:write_{format}")
     if format == "hdf5":
         require("h5py", "hdf5")

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from agnz.core.errors import AgnzError, option
 type Column = pa.Array | pa.ChunkedArray
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))"
+_ARROW_TYPES = {np.dtype(code): pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqQfd"}
 
 
 def find_column(columns: pa.Schema | Sequence[str], *names: str) -> str | None:
@@ -67,6 +68,7 @@ def ucd_of(field: pa.Field) -> str | None:
     return (field.metadata or {}).get(b"ucd", b"").decode() or None
 
 
+@lru_cache(1024)
 def make_field(
     name: str,
     kind: pa.DataType,
@@ -188,6 +190,9 @@ def vector_cells(array: pa.Array, width: int | None = None) -> tuple[pa.Array, i
 
 def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
     """An Arrow array, sharing memory where it can. (n, k) gives vectors; masked cells give nulls."""
+    if type(data) is np.ndarray and mask is None and data.ndim == 1 and data.dtype in _ARROW_TYPES:
+        cells = pa.py_buffer(data if data.flags.carray else np.require(data, requirements="CA"))
+        return pa.Array.from_buffers(_ARROW_TYPES[data.dtype], len(data), [None, cells])
     if mask is None and hasattr(data, "mask"):
         mask = np.broadcast_to(data.mask, data.shape)
     array = np.asarray(data)
@@ -292,12 +297,11 @@ def text_scalar(text: str) -> pa.Scalar:
 def append_columns(table: pa.Table, new: pa.Table) -> pa.Table:
     """`table`, then `new`. On a clash, in any letter case, the column of `table` gains `_input`."""
     added = {name.casefold() for name in new.schema.names}
-    taken = added | {name.casefold() for name in table.schema.names}
-    fields = []
-    for field in table.schema:
+    present = {name.casefold() for name in table.schema.names}
+    fields, taken = list(table.schema), added | present
+    for number, field in enumerate(fields) if added & present else ():
         if field.name.casefold() in added:
-            field = field.with_name(unused_name(f"{field.name}_input", taken))
-        fields.append(field)
+            fields[number] = field.with_name(unused_name(f"{field.name}_input", taken))
     schema = pa.schema([*fields, *new.schema], metadata=table.schema.metadata)
     return pa.Table.from_arrays([*table.columns, *new.columns], schema=schema)
 
