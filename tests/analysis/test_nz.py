@@ -4,7 +4,7 @@ from scipy import stats
 
 import agnz
 from agnz import AgnzError, Quality
-from agnz.analysis import hierarchical, nz
+from agnz.analysis import hierarchical, nz, redshift_counts
 from agnz.analysis.stacking import ModelError
 from agnz.analysis.statistics import Reservoir
 from agnz.crossmatch import MatchFlag
@@ -23,6 +23,14 @@ def test_stack_and_medians_match_scipy():
     np.testing.assert_allclose(result.stacked_error, np.hypot(counting, result.model_error), rtol=1e-4)
     np.testing.assert_allclose(result.medians, np.histogram(means, edges)[0] / 9000, atol=2e-4)
     assert result.hierarchical is None
+
+
+def test_the_quick_way_of_large_samples_gives_the_same_estimates(monkeypatch):
+    exact = nz(radio_sources(), "radio")
+    monkeypatch.setattr(redshift_counts, "EXACT_ROWS", 0)
+    quick = nz(radio_sources(), "radio")
+    np.testing.assert_allclose(quick.stacked, exact.stacked, atol=1e-4)
+    np.testing.assert_allclose(quick.hierarchical.mean, exact.hierarchical.mean, atol=2e-3)
 
 
 def test_ks_matches_scipy():

@@ -214,7 +214,9 @@ def _score_redshifts(rows: PredictedRows, z: Floats) -> tuple[Bools, dict[str, n
         return np.zeros(len(rows), dtype=bool), {}
     pdf = rows.pdf if rows.pdf is None or tested.all() else rows.pdf[np.flatnonzero(tested)]
     z = z[tested]
-    z_median = rows.z_median[tested] if pdf is None or rows.has("z_median") else pdf.quantile(0.5)
+    z_median = (
+        rows.z_median[tested] if pdf is None or rows.has("z_median") else pdf.quantile(0.5, exact=False)
+    )
     miss = z_median - z
     scores: dict[str, np.ndarray] = {
         "offset": miss / (1 + z),

@@ -84,7 +84,9 @@ class PredictedRows:
 
     @cached_property
     def z_median(self) -> Floats:
-        return self.floats("z_median") if self.has("z_median") else self.require_pdf().quantile(0.5)
+        return (
+            self.floats("z_median") if self.has("z_median") else self.require_pdf().quantile(0.5, exact=False)
+        )
 
     @cached_property
     def z_best(self) -> Floats:
@@ -117,8 +119,7 @@ class PredictedRows:
             below = pdf.cdf(grid)
         elif isinstance(pdf, MixturePDF) and set(classes) <= set(pdf.class_names):
             # A class with no probability has no p(z).
-            parts = [self.p_class([c])[:, None] * np.nan_to_num(pdf.for_class(c).cdf(grid)) for c in classes]
-            below = np.sum(parts, axis=0) / np.maximum(self.p_class(classes), 1e-300)[:, None]
+            below = np.nan_to_num(pdf.for_class(*classes).cdf(grid))
         else:
             raise AgnzError("this p(z) is not split by class; choose by class or by redshift alone")
         below[self.is_known] = self.known_z[self.is_known, None] < grid

@@ -12,7 +12,15 @@ from agnz.analysis.hierarchical import HierarchicalFit, Posterior
 from agnz.analysis.inputs import PredictedRows, Run, Watch, increasing, radio_flux_reader
 from agnz.analysis.results import Summary, TextTable, number, percent, range_label
 from agnz.analysis.stacking import ModelError, Stack, edges_within, in_bins, standard_errors
-from agnz.analysis.statistics import RELATIVE, Distribution, Sorted, ks_distance, ks_p_value, ks_two_samples
+from agnz.analysis.statistics import (
+    EXACT_ROWS,
+    RELATIVE,
+    Distribution,
+    Sorted,
+    ks_distance,
+    ks_p_value,
+    ks_two_samples,
+)
 from agnz.analysis.weights import Census, Weighting, Weights, require_rows
 from agnz.catalogue import as_arrow, to_astropy
 from agnz.core.arrays import Floats
@@ -219,7 +227,9 @@ class RedshiftCounter:
 
     def measure(self, rows: PredictedRows) -> _Measured:
         weights = self._weighting.weigh(rows)
-        probabilities = rows.require_pdf().bin_probabilities(self._fine)
+        # The quick way is good to 1e-4 in each row, far below the errors of any N(z).
+        is_small = self._run.stream.n_rows <= EXACT_ROWS
+        probabilities = rows.require_pdf().bin_probabilities(self._fine, exact=is_small)
         probabilities[rows.is_known | ~weights.used] = 0.0
         binned, ranges = probabilities @ self._to_bins, probabilities @ self._to_ranges
         known_z = rows.known_z[rows.is_known]
