@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 import agnz
-from agnz.mixture import Mixture, Observations, condition
+from agnz.mixture import Mixture, Observations, condition, distil
 from tests.mixture.problems import noisy_rows, random_mixture
 
 
@@ -120,3 +120,24 @@ def test_switched_off_components_and_no_rows():
     posterior = condition(mixture, Observations(np.zeros((1, 1)), np.zeros((1, 1))))
     assert posterior.log_density[0] == pytest.approx(stats.norm.logpdf(0))
     assert condition(mixture, Observations(np.zeros((0, 1)), np.zeros((0, 1)))).weights.shape == (0, 2)
+
+
+def test_distilling_joins_near_copies_and_keeps_the_moments():
+    rng = np.random.default_rng(5)
+    member = random_mixture(rng, 6, 3, spread=3.0)
+    copies = [
+        Mixture(member.log_weights, member.means + 0.01 * rng.normal(size=(6, 3)), member.covariances)
+        for _ in range(4)
+    ]
+    average = Mixture.concatenate(copies).normalised()
+    fewer, one = (distil(average, size, np.array([0.0, 0.01, np.inf])) for size in (6, 1))
+    rows = Observations(*noisy_rows(rng, average, 200))
+    assert len(fewer) == 6
+    np.testing.assert_allclose(
+        condition(fewer, rows).log_density, condition(average, rows).log_density, atol=0.02
+    )
+    between = np.cov(average.means.T, aweights=average.weights, ddof=0)
+    np.testing.assert_allclose(one.means[0], average.weights @ average.means)
+    np.testing.assert_allclose(
+        one.covariances[0], between + np.tensordot(average.weights, average.covariances, 1)
+    )

@@ -14,7 +14,7 @@ from agnz.mixture.em import (
     spread_of,
     thinned,
 )
-from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture, tilt
+from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture, distil, tilt
 from agnz.mixture.observations import Observations
 from agnz.mixture.posterior import Posterior, Statistics, condition, expectation, posterior_moments
 from agnz.mixture.refine import Refinement, Stratum, ascend, refine
@@ -33,6 +33,7 @@ __all__ = [
     "ascend",
     "clustered_start",
     "condition",
+    "distil",
     "expectation",
     "floored",
     "objective",

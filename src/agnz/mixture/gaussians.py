@@ -185,3 +185,41 @@ def _fit_pieces(mass: Floats, grid: Floats, floor: float) -> Mixture:
         shares = _densities(pieces, grid).reshape(len(mass), _PIECES, len(grid))
         shares /= shares.sum(1, keepdims=True)
     return pieces
+
+
+def _joined(weights: Floats, means: Floats, covariances: Floats, i: int, j: Ints) -> tuple[Floats, ...]:
+    """The weight, mean and covariance of component i together with each of the components j."""
+    total, offset = weights[i] + weights[j], means[j] - means[i]
+    share = (weights[j] / total)[:, None, None]
+    spread = (1 - share) * (covariances[i] + share * offset[:, :, None] * offset[:, None, :])
+    return total, means[i] + share[:, 0] * offset, spread + share * covariances[j]
+
+
+def distil(mixture: Mixture, size: int, blur: Floats) -> Mixture:
+    """Join the pair of components that loses least (Runnalls 2007), until `size` are left.
+
+    The average of several fits holds many near copies, so it can be halved at almost no cost. The total
+    weight, mean and covariance stay the same. Differences count only beyond the variances `blur` (D,), such
+    as typical squared errors, and not at all where that is infinite.
+    """
+    weights, means, covariances = mixture.weights + 1e-300, mixture.means.copy(), mixture.covariances.copy()
+    dims = np.flatnonzero(np.isfinite(blur))
+    seen = means[:, dims], covariances[:, dims[:, None], dims] + np.diag(blur[dims])
+    entropy, alive = weights * np.linalg.slogdet(seen[1])[1], np.arange(len(mixture))
+    loss = np.full((len(mixture), len(mixture)), np.inf)
+
+    def compare(i: int, others: Ints) -> None:
+        total, _, spread = _joined(weights, *seen, i, others)
+        loss[i, others] = total * np.linalg.slogdet(spread)[1] - entropy[i] - entropy[others]
+
+    for k in range(len(mixture)):
+        compare(k, alive[:k])
+    while len(alive) > max(size, 1):
+        i, j = divmod(int(loss.argmin()), len(loss))
+        entropy[i] += entropy[j] + loss[i, j]
+        for centres, spreads in (seen, (means, covariances)):
+            _, (centres[i],), (spreads[i],) = _joined(weights, centres, spreads, i, np.array([j]))
+        weights[i] += weights[j]
+        alive, loss[[i, j]], loss[:, [i, j]] = alive[alive != j], np.inf, np.inf
+        compare(i, alive[alive != i])
+    return Mixture.from_weights(weights, means, covariances)[alive]
