@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 from astropy.io import fits
+from astropy.table import Table
 
-from agnz.catalogue import open_catalogue, open_writer, to_astropy, write_table
+from agnz.catalogue import as_arrow, open_catalogue, open_writer, to_astropy, write_table
 from benchmarks.harness import is_quick, measure, print_table
 
 Jobs = dict[str, Callable[[], Any]]
@@ -114,13 +116,36 @@ def writing(folder: Path, rows: int) -> Iterator[list[Any]]:
     )
 
 
+def other_formats(folder: Path, rows: int) -> Iterator[list[Any]]:
+    table = catalogue(rows // 20, 14, np.float64)
+    theirs = to_astropy(table)
+    theirs.convert_unicode_to_bytestring()
+    for suffix, format in {"ecsv": "ascii.ecsv", "tbl": "ascii.ipac", "vot": "votable", "h5": "hdf5"}.items():
+        path, peer = folder / f"out.{suffix}", folder / f"peer.{suffix}"
+        options = {"path": "data"} if format == "hdf5" else {}
+        yield from compare(
+            f"write {format}, a twentieth of the rows",
+            partial(write_table, table, path, overwrite=True),
+            {"astropy": partial(theirs.write, peer, format=format, overwrite=True, **options)},
+        )
+        yield from compare(
+            f"read {format}, a twentieth of the rows",
+            partial(as_arrow, peer),
+            {"astropy": partial(Table.read, peer, format=format, **options)},
+        )
+
+
 def main() -> None:
-    rows = 100_000 if is_quick(__doc__) else 1_000_000
+    rows = 40_000 if is_quick(__doc__) else 1_000_000
     with tempfile.TemporaryDirectory() as folder:
         print_table(
             f"Tables of {rows:,} rows",
             ["Job", "agnz (s)", "Peer", "Peer (s)", "agnz / peer", "The same in CPU time"],
-            (row for topic in (reading_csv, reading_fits, writing) for row in topic(Path(folder), rows)),
+            (
+                row
+                for topic in (reading_csv, reading_fits, writing, other_formats)
+                for row in topic(Path(folder), rows)
+            ),
         )
 
 

@@ -68,14 +68,14 @@ def to_column(data: Any) -> columns.Column:
         return data
     if hasattr(data, "jd1"):
         data = data.value
-    if isinstance(data, np.ndarray):
+    if isinstance(data, np.ndarray | float | str):
         data = np.atleast_1d(data)
         if data.dtype.kind not in "OVc":
             return columns.from_numpy(data)
         if not len(data):
             return pa.nulls(0, pa.string())
         data = data.tolist()
-    elif isinstance(data, str | bytes) or not hasattr(data, "__len__"):
+    elif isinstance(data, bytes) or not hasattr(data, "__len__"):
         data = [data]
     elif not isinstance(data, list | tuple | range):
         try:
