@@ -227,6 +227,7 @@ def inspect_command(
     import numpy as np
 
     from agnz.catalogue import open_catalogue, open_writer
+    from agnz.models import judged_reading, load
     from agnz.models.registry import BUILT_IN
     from agnz.photometry import ReadOptions, corrected_table, every_band, resolve
 
@@ -236,13 +237,21 @@ def inspect_command(
         column_map = _plan(model, sample, options) if model else resolve(sample, every_band(options), options)
     except AgnzError as error:
         # Columns of an unknown survey need not hide the rest.
-        if model or output or options.optical or "which survey" not in str(error):
+        if model or output or options.optical:
             raise
         try:
             column_map = resolve(sample, every_band(options), replace(options, optical="none"))
         except AgnzError:
             raise error from None
         doubts.append(f"Left out, since {error}.")
+    if not model:
+        judge = load("radio" if "radio" in column_map.bands else "quasar").judge()
+        try:
+            column_map = judged_reading(judge, column_map, sample)
+        except AgnzError as error:
+            if output:
+                raise
+            doubts.append(f"This reading is in doubt: {error}.")
     counts = np.zeros((len(column_map.bands), 3), np.int64)
     writing = open_writer(output, overwrite=overwrite) if output else nullcontext()
     with writing as writer, progress("Counting", source.n_rows) as advance:

@@ -120,15 +120,20 @@ BANDS = {
 SDSS, WISE = SURVEYS["sdss"].bands, SURVEYS["wise"].bands
 
 
+def noise_and_floor(band: Band) -> tuple[float, float]:
+    """The constant part of a typical error, and the part in proportion to the flux."""
+    if band.is_feature:
+        return band.assumed_error or 0.0, 0.0
+    if band.assumed_error is not None:
+        share = LN_FLUX_PER_MAG * band.assumed_error
+        return 2 * band.softening * share, share
+    return band.noise, band.floor
+
+
 def typical_error(band: Band | str, flux: ArrayLike) -> Floats:
     """The error that the survey usually gives for fluxes in AB nanomaggies, or the band's stated one."""
-    band = BANDS[band] if isinstance(band, str) else band
-    size = np.abs(np.asarray(flux, np.float64))
-    if band.is_feature:
-        return np.full(size.shape, band.assumed_error or 0.0)
-    if band.assumed_error is not None:
-        return LN_FLUX_PER_MAG * band.assumed_error * np.hypot(size, 2 * band.softening)
-    return np.sqrt(band.noise**2 + (band.floor * size) ** 2)
+    noise, floor = noise_and_floor(BANDS[band] if isinstance(band, str) else band)
+    return np.sqrt(noise**2 + (floor * np.asarray(flux, np.float64)) ** 2)
 
 
 def filter_curve(band: Band | str) -> tuple[Floats, Floats]:

@@ -24,7 +24,7 @@ from agnz.photometry.options import Request
 from agnz.photometry.radio import RADIO, REFERENCE_MHZ, RadioFluxes
 from agnz.photometry.recognition import Reading
 from agnz.photometry.surveys import OWNERS, SURVEYS
-from agnz.photometry.units import FLUX_UNITS, LN_FLUX_PER_MAG
+from agnz.photometry.units import FLUX_UNITS
 
 _JANSKYS = ("nJy", "uJy", "mJy", "Jy")
 # No model can tell AB from Vega where they differ by less than this.
@@ -111,27 +111,20 @@ class ColumnMap:
             found[RADIO], found[SPECTRAL_INDEX], mhz = self.radio.read(numbers, self.rules)
             if self.radio.readings:
                 context |= {SPECTRAL_INDEX: found[SPECTRAL_INDEX].flux, "radio_frequency": mhz}
-        from_radio = set(found)
+        from_radio, is_south = set(found), ~is_north
         for reading in self.readings:
             if reading.band in from_radio:
                 continue
+            applies = {"north": is_north, "south": is_south}.get(reading.rows or "")
             band = self.request.by_name[reading.band]
-            flux, error, is_limit, flags = decode(band, reading, numbers, self.rules)
-            if reading.rows in ("north", "south"):
-                applies = is_north if reading.rows == "north" else ~is_north
-                gate = np.where(applies, 1.0, np.nan)
-                flux, error, is_limit, flags = flux * gate, error * gate, is_limit & applies, flags * applies
-            if ebv is not None and band.dust and (not reading.dereddened or reading.error_is_reddened):
-                brightening = np.exp(LN_FLUX_PER_MAG * band.dust * ebv)
-                flux, error = flux if reading.dereddened else flux * brightening, error * brightening
-                if band.is_dust_sensitive and not reading.dereddened and lacks_dust is not None:
-                    raise_flag(flags, Quality.NO_DUST, lacks_dust & ~np.isnan(flux))
-            decoded = Decoded(flux, error, is_limit, flags)
+            decoded = decode(
+                band, reading, numbers, self.rules, applies=applies, ebv=ebv, lacks_dust=lacks_dust
+            )
             if (earlier := found.get(reading.band)) is None:
                 found[reading.band] = decoded
                 continue
             if reading.rows == "resolved" and "extended" in context:
-                gate = np.where((context["extended"] == 1) & ~np.isnan(flux), np.nan, 1.0)
+                gate = np.where((context["extended"] == 1) & ~np.isnan(decoded.flux), np.nan, 1.0)
                 earlier = earlier._replace(flux=earlier.flux * gate)
             found[reading.band] = best_of(earlier, decoded)[0]
 

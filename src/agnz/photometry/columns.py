@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from agnz.catalogue import sample_rows
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Floats, Ints
 from agnz.core.columns import (
     description_of,
     floats,
@@ -22,9 +22,11 @@ from agnz.core.columns import (
     whole,
 )
 from agnz.core.errors import AgnzError
+from agnz.photometry.units import is_blank_unit, real_magnitudes
 
 # Fewer odd rows than this are odd sources, to be flagged by the model, and no sign of a wrong column.
 ENOUGH_ROWS = 5
+_HIGHEST_REDSHIFT = 8.0
 _MATRIX = -1
 _NULL_WORD = r"\s*(?i:|[+-]?nan|null|none|na|n/a|#n/a|<na>|indef|missing|masked|-+|\.+|\*+|\?|\\n)\s*"
 
@@ -49,8 +51,9 @@ class Numbers:
     """A table's columns as floats, each converted once. The arrays are shared, so do not write to them."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._table = table
+        self._table, self.schema = table, table.schema
         self._converted: dict[str, Floats] = {}
+        self._encoded: dict[str, tuple[list[str], Ints]] = {}
 
     @property
     def table(self) -> pa.Table:
@@ -64,7 +67,7 @@ class Numbers:
             if is_text(cells.type):
                 is_word = floats(matches(cells.cast(pa.string()), _NULL_WORD)) == 0
                 numbers[np.isnan(numbers) & is_word] = -np.inf
-            self._converted[place.column] = np.ascontiguousarray(numbers.T)
+            self._converted[place.column] = numbers.T.copy() if numbers.ndim > 1 else numbers
         values = self._converted[place.column]
         if place.element is None:
             return values
@@ -72,30 +75,41 @@ class Numbers:
         return values[place.element] if place.element < len(values) else np.full(len(self.table), np.nan)
 
     def cells(self, column: str) -> pa.Array:
-        found = self.table.schema.get_all_field_indices(column)
+        found = self.schema.get_all_field_indices(column)
         if len(found) != 1:
             raise AgnzError(f"the table has {len(found)} columns named {column}, and must have exactly one")
         return whole(self.table.column(found[0]))
 
     def holds_text(self, column: str) -> bool:
-        kind = self._table.schema.types[self._table.schema.get_all_field_indices(column)[0]]
+        kind = self.schema.field(self.schema.get_all_field_indices(column)[0]).type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         return is_text(kind) or kind in (pa.binary(), pa.large_binary())
 
+    def words(self, column: str) -> tuple[list[str], Ints]:
+        """The distinct cells of a column of text, trimmed and in capitals, and which of them each row has."""
+        if column not in self._encoded:
+            coded = self.cells(column).cast(pa.string()).dictionary_encode(null_encoding="encode")
+            words = [(word or "").strip().upper() for word in coded.dictionary.to_pylist()]
+            self._encoded[column] = words, floats(coded.indices).astype(np.intp)
+        return self._encoded[column]
+
     def translate(self, column: str, meaning: Callable[[str], float]) -> Floats:
-        """The `meaning` of each cell of text, trimmed and in capitals, worked out once for each word."""
-        coded = self.cells(column).cast(pa.string()).dictionary_encode(null_encoding="encode")
-        meanings = np.array([meaning((word or "").strip().upper()) for word in coded.dictionary.to_pylist()])
-        return meanings.astype(float)[floats(coded.indices).astype(np.intp)]
+        """The `meaning` of each cell of text, worked out once for each of its `words`."""
+        words, codes = self.words(column)
+        return np.array([meaning(word) for word in words], float)[codes]
 
 
 class Sample(Numbers):
-    """A catalogue's names and units, and, drawn only if they are asked for, some of its rows."""
+    """A catalogue's names and units, and, drawn only if they are asked for, some of its rows.
+
+    `answers` records those of `holds_magnitudes`, which in a table of a few rows draws no sample.
+    """
 
     def __init__(self, table: pa.Table) -> None:
         super().__init__(table)
-        self.schema, self.names = table.schema, table.schema.names
+        self.names = self.schema.names
         self.has_enough_rows = len(table) >= ENOUGH_ROWS
+        self.answers: dict[tuple[str, bool], bool] = {}
         self._fields = {field.name: field for field in self.schema}
         self._by_simple_name = defaultdict(list)
         for name in self.names:
@@ -108,6 +122,17 @@ class Sample(Numbers):
     @property
     def rows_were_read(self) -> bool:
         return "table" in vars(self)
+
+    def holds_magnitudes(self, column: str, if_empty: bool) -> bool:
+        """Whether a column with a bare letter for its name is a band, and no redshift, radius or pixel."""
+        if not is_blank_unit(unit := self.unit(column)):
+            return any(word in str(unit).lower() for word in ("mag", "jy", "mgy"))
+        rows = self if self.has_enough_rows else Numbers(self._table)
+        answer, magnitudes = if_empty, real_magnitudes(rows[Place(column)])
+        if len(magnitudes):
+            answer = bool(_HIGHEST_REDSHIFT < np.median(magnitudes) < 35 and np.mean(magnitudes < 35) > 0.7)
+        self.answers[column, if_empty] = answer
+        return answer
 
     def stem(self, column: str) -> str:
         """A name without the unit that it may end in, as in `w1mpro [mag]`."""

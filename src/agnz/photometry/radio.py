@@ -110,7 +110,7 @@ class RadioFluxes:
             best, is_other = best_of(best, other)
             mhz = np.where(is_other, other_mhz, mhz)
         with np.errstate(all="ignore"):
-            for other, other_mhz in measured if len(measured) > 1 else ():
+            for other, other_mhz in measured if len({one.frequency for one in self.readings}) > 1 else ():
                 span = np.log(other_mhz / mhz)
                 scatter = np.hypot(np.hypot(best.error / best.flux, other.error / other.flux), _SCALE_ERROR)
                 slope = index._replace(

@@ -16,9 +16,8 @@ import numpy as np
 from agnz.core.arrays import Floats
 from agnz.photometry.columns import Place, Sample, simplify
 from agnz.photometry.surveys import OPTICAL_SURVEYS, OWNERS, SURVEYS, FlagColumn, Spelling, Survey
-from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS, is_blank_unit, real_magnitudes
+from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS, real_magnitudes
 
-HIGHEST_REDSHIFT = 8.0
 # A magnitude past the 5-sigma depth of SDSS in r.
 _BEYOND_SDSS = 24.0
 _UNKNOWN_SURVEYS = "cfht|megacam|kids|vst|omegacam|skymapper|smss|s-?plus"
@@ -230,7 +229,7 @@ class Recognition:
             self._taken.add(column)
             if reading.survey is None:
                 lettered[affix.replace("{}", pattern)][word].append(reading)
-            elif word != "z" or not _is_bare(reading) or self._holds_magnitudes(column, if_empty=False):
+            elif word != "z" or not _is_bare(reading) or self.sample.holds_magnitudes(column, if_empty=False):
                 special = [f"{word}e", f"d{word}"] * (len(word) > 1)
                 words = [reading.band] * (len(reading.band) > 1)
                 reading = self.with_companions(_as_magnitudes(reading), special, words)
@@ -246,7 +245,7 @@ class Recognition:
             found = columns.get(letter, [])
             if found and _is_bare(found[0]) and (letter in "zy" or not has >= set("ugri")):
                 if_empty = has >= set("gri") and letter != "y"
-                found = [one for one in found if self._holds_magnitudes(one.value.column, if_empty)]
+                found = [one for one in found if self.sample.holds_magnitudes(one.value.column, if_empty)]
             if len(found) > 1:  # Gaia's Gmag beside gmag
                 found = [one for one in found if one.value.column.islower()] or found
             if found:
@@ -278,15 +277,6 @@ class Recognition:
                 depths = np.fmax(magnitudes, _depth_of(magnitudes, sample[r.error]))
         depths = depths[np.isin(magnitudes, real_magnitudes(magnitudes)) & np.isfinite(depths)]
         return bool(len(depths) and np.mean(depths > _BEYOND_SDSS) > 0.5)
-
-    def _holds_magnitudes(self, column: str, if_empty: bool) -> bool:
-        """Whether a bare letter is a band, and no redshift, radius or pixel position."""
-        if not is_blank_unit(unit := self.sample.unit(column)):
-            return any(word in str(unit).lower() for word in ("mag", "jy", "mgy"))
-        magnitudes = real_magnitudes(self.sample[Place(column)])
-        if not len(magnitudes):
-            return if_empty
-        return bool(HIGHEST_REDSHIFT < np.median(magnitudes) < 35 and np.mean(magnitudes < 35) > 0.7)
 
     def orphaned_errors(self, band: str) -> list[str]:
         """Where only a band's magnitude was renamed, the errors that still have an archive's name."""

@@ -25,7 +25,7 @@ from agnz.photometry.surveys import SURVEYS
 from agnz.photometry.units import UNIT_WORDS
 
 MOST_BANDS = 64
-_PLANS: dict[tuple[object, ...], ColumnMap] = {}
+_PLANS: dict[tuple[object, ...], tuple[ColumnMap, dict[tuple[str, bool], bool]]] = {}
 _MOST_PLANS = 64
 
 
@@ -47,10 +47,13 @@ def resolve(
     """
     given = options or ReadOptions()
     merged = given.with_mapping_file()
-    # A plan that looked at no row holds for every table with these columns. Its notes name options.
+    # A plan that drew no sample holds for every table with these columns. Its notes name options.
     settings = repr((given, merged, strict, len(table) < ENOUGH_ROWS, option("ebv")))
     key = table.schema.serialize().to_pybytes(), request, settings
-    if (plan := _PLANS.get(key)) is not None:
+    plan, answers = _PLANS.get(key, (None, {}))
+    if plan and all(
+        Sample(table).holds_magnitudes(*question) == answer for question, answer in answers.items()
+    ):
         return plan
     if sum(not band.curve for band in request.bands) > MOST_BANDS:
         raise AgnzError(f"{len(request.bands)} bands were asked for; the limit is {MOST_BANDS}")
@@ -72,7 +75,7 @@ def resolve(
     if not sample.rows_were_read:
         if len(_PLANS) >= _MOST_PLANS:
             _PLANS.clear()
-        _PLANS[key] = plan
+        _PLANS[key] = plan, sample.answers
     return plan
 
 

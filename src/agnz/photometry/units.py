@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from agnz.core.arrays import Bools, Floats
+from agnz.core.arrays import Floats
 
 ZERO_POINT = 22.5
 BRIGHTEST, FAINTEST = -9.0, 40.0  # possible magnitudes
@@ -86,13 +86,10 @@ def magnitude_of_flux(flux: Floats, softening: float = 0.0) -> Floats:
     return ZERO_POINT - np.log(np.where(flux > 0, flux, np.nan)) / LN_FLUX_PER_MAG
 
 
-def is_magnitude_filler(value: Floats) -> Bools:
-    return ((value <= BRIGHTEST) & (value > -1.1e9)) | ((value >= 90) & (value < 1e4))
-
-
 def real_magnitudes(values: Floats) -> Floats:
     """The finite values that are no filler."""
-    return values[np.isfinite(values) & ~is_magnitude_filler(values) & (values != 0) & (values != -1)]
+    is_filler = (values <= BRIGHTEST) | ((values >= 90) & (values < 1e4)) | (values == 0) | (values == -1)
+    return values[np.isfinite(values) & ~is_filler]
 
 
 def unit_in_name(column: str) -> tuple[str, str | None] | None:
