@@ -21,14 +21,15 @@ from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.threads import ordered_map
-from agnz.models import Inference, Model, Predictor, load
+from agnz.models import Inference, Model, load
 from agnz.models.coordinates import REDSHIFT
+from agnz.models.labels import NARROWED, classes_meant
 from agnz.models.trained import TrainedModel
 from agnz.photometry import ReadKeywords
 from agnz.training import fit
 from agnz.training.adjust import STRENGTHS, Adjustment, adjust, problem_for
-from agnz.training.data import FOLDS, OnTable, TrainingRows, as_tables, read_rows
-from agnz.training.recipe import Recipe
+from agnz.training.data import FOLDS, ONLY_CLASS, OnTable, TrainingRows, as_tables, map_columns, read_rows
+from agnz.training.recipe import combine_options
 from agnz.training.trainer import Progress, stage
 
 _MOST_TESTED_IN_A_FOLD = 1000
@@ -148,21 +149,20 @@ def adapt(
     >>> print(model.adaptation)
     >>> model.save("mine.agnz")
     """
-    plan = Recipe(
-        z_column=z_column,
-        class_column=class_column,
-        weight_column=weight_column,
-        labels=labels or {},
-        name=name or "",
-        credit=credit,
-        seed=seed,
+    given = {"z_column": z_column, "class_column": class_column, "weight_column": weight_column}
+    plan, options = combine_options(
+        None, given | {"labels": labels, "name": name, "credit": credit, "seed": seed}, reading
     )
     base, tables = load(model), as_tables(table)
     if not isinstance(base, TrainedModel):
         raise AgnzError(f"{base.name} follows its paper; adapt radio, quasar, general or a trained model")
-    predictors = [Predictor.plan(base, each, keep=(), **reading) for each in tables]
-    column_maps, base = [predictor.column_map for predictor in predictors], predictors[0].model
-    assert isinstance(base, TrainedModel)
+    for label, meant in plan.labels.items():
+        if not classes_meant("|".join(meant).lower(), base.classes).any():
+            raise AgnzError(
+                f"the label {label} must mean some of {', '.join(base.classes)}, not {', '.join(meant)}"
+            )
+    base = base.with_filters(options.filter_bands())
+    column_maps = map_columns(tables, base.request, options, base)
     rows = read_rows(tables, column_maps, plan, on_table)
     is_measured = np.isfinite(rows.photometry.flux).any(axis=1)
     names = [band for band in base.coordinates.names if band in compress(rows.photometry.bands, is_measured)]
@@ -215,16 +215,19 @@ def adapt(
 
 
 def _in_the_classes_of(model: TrainedModel, rows: TrainingRows) -> tuple[TrainingRows, list[str]]:
-    """A label that the model does not know counts as no label. A star has no redshift to offer."""
+    """Rows known to be of a kind that the model lacks are left out. A strange label counts as none."""
+    if "galaxy" in model.classes:
+        is_galaxy = np.isin(rows.label, list(set(NARROWED["galaxy"]) - set(model.classes)))
+        rows = replace(rows, label=np.where(is_galaxy, "galaxy", rows.label))
     is_foreign = ~rows.allowed(model.classes).any(axis=1)
-    is_lost = is_foreign & (rows.label == "star")
-    notes = [f"{is_lost.sum():,} stars are left out, since the model has no such class."] * bool(
-        is_lost.any()
-    )
+    kinds = ["star"] if model.classes == (ONLY_CLASS,) else ["star", "qso", "galaxy", *NARROWED["galaxy"]]
+    is_lost, notes = is_foreign & np.isin(rows.label, kinds), []
+    if lost := " or ".join(np.unique(rows.label[is_lost])):
+        notes.append(f"{is_lost.sum():,} rows are left out, since the model has no class {lost}.")
     if foreign := np.unique(rows.label[is_foreign & ~is_lost]).tolist():
         notes.append(
             f"The labels {', '.join(foreign[:8])} are none of {', '.join(model.classes)}, so those rows "
-            f"count as unlabelled. Say what they mean with {option('labels')}."
+            f"count as unlabelled. Say what they mean with {option('labels').removesuffix('=')}."
         )
     return replace(rows, label=np.where(is_foreign, "", rows.label))[~is_lost].usable(), notes
 

@@ -29,13 +29,13 @@ _NEW_MEMBERS, _SMALLEST_SHARE = 4, 0.03
 
 
 class Strength(NamedTuple):
-    """Whether the model's own components move, and the share of the sample that new ones take."""
+    """Which of `Adjustment.stages` is taken, and the share of the sample that new components get."""
 
-    moves_components: bool
-    new_share: float
+    stage: int
+    new_share: float = 0.0
 
 
-STRENGTHS = (Strength(False, 0.0), *(Strength(True, share) for share in (0.0, 0.03, 0.15, 0.5, 0.9)))
+STRENGTHS = (Strength(0), Strength(1), *(Strength(2, share) for share in (0.0, 0.03, 0.15, 0.5, 0.9)))
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,14 @@ class Adjustment:
     offsets: dict[str, float]
     floors: dict[str, float]
     is_adjusted: Bools
-    reweighted: Mixture
-    moved: Mixture
+    stages: tuple[Mixture, ...]  # with the sample's class fractions; then its weights; then moved
     new: Mixture
     parents: Ints
 
     def at(self, strength: Strength) -> TrainedModel:
-        """The components of classes that the sample lacks keep their share, and follow the others."""
+        """The components that are not adjusted keep their share."""
         own, others = np.flatnonzero(self.is_adjusted), np.flatnonzero(~self.is_adjusted)
-        parts, sources = [self.moved if strength.moves_components else self.reweighted], [own]
+        parts, sources = [self.stages[strength.stage]], [own]
         if strength.new_share and 0 < len(self.new) <= MAX_COMPONENTS - len(self.is_adjusted):
             odds = strength.new_share / (1 - strength.new_share)
             parts.append(self.new.normalised().reweighted(np.log(odds)))
@@ -78,7 +77,9 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
     """`model` has no number counts, and `rows` has only bands of the model, in its order."""
     problem, rng = problem_for(model, rows), np.random.default_rng(seed)
     dims = [REDSHIFT, *map(model.coordinates.dim, rows.photometry.bands)]
-    is_adjusted = problem.allowed.any(axis=0)[model.labels]
+    # The mix of the classes within p(z) is part of its prior, so those follow the sample even if it has none.
+    is_present = problem.allowed.any(axis=0)
+    is_adjusted = (is_present | model.has_redshift & is_present[model.has_redshift].any())[model.labels]
     labels = model.labels[is_adjusted]
 
     offsets, floors = np.zeros((2, model.mixture.dims))
@@ -94,6 +95,9 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
     for _ in range(2):
         counts = expectation(reweighted, *thinned(settled.labelled(labels), rng), negligible=1e-4).counts
         reweighted = replace(prior, log_weights=_log_weights(prior, labels, counts))
+    class_gains = np.log(
+        np.bincount(labels, reweighted.weights)[labels] / np.bincount(labels, prior.weights)[labels]
+    )
     plan = fit.plan_refinement(problem, labels, Recipe())
     plan = replace(
         plan, steps=max(_STEPS, plan.steps // 4), rate=_RATE, batch_size=1000, prior_rows=_COVARIANCE_ROWS
@@ -109,8 +113,7 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
         dict(zip(names, offsets[light].tolist(), strict=True)),
         dict(zip(names, np.sqrt(floors[light]).tolist(), strict=True)),
         is_adjusted,
-        replace(whole, log_weights=reweighted.log_weights),
-        moved,
+        (whole.reweighted(class_gains), replace(whole, log_weights=reweighted.log_weights), moved),
         new,
         np.flatnonzero(is_adjusted)[parents],
     )

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from agnz.catalogue import as_arrow
+from agnz.catalogue import as_arrow, sample_rows
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import find_column, floats, require_column
 from agnz.core.errors import AgnzError, option
+from agnz.models import Model, judged_reading, load
 from agnz.models.labels import (
     CLASS_COLUMNS,
     NARROWED,
@@ -23,7 +24,7 @@ from agnz.models.labels import (
     label_of,
 )
 from agnz.models.storage import MAX_BANDS, MAX_CLASSES
-from agnz.photometry import Band, ColumnMap, Photometry, ReadOptions, choose_bands
+from agnz.photometry import Band, ColumnMap, Photometry, ReadOptions, Request, choose_bands, resolve
 from agnz.training.recipe import Recipe, declared_band
 
 FOLDS, FOLD_WIDTH = 5, 0.2
@@ -122,6 +123,20 @@ def as_tables(given: Any) -> list[pa.Table]:
     return tables
 
 
+def map_columns(
+    tables: Sequence[pa.Table], request: Request, options: ReadOptions, judge: Model | None = None
+) -> list[ColumnMap]:
+    """How to read each table, once a model, by default a built-in one, has found no likelier way."""
+    column_maps = []
+    for sample in map(sample_rows, tables):
+        column_map = resolve(sample, request, options, strict=len(tables) == 1)
+        if column_map.rivals():
+            model = judge or load("radio" if "radio" in column_map.bands else "quasar")
+            column_map = judged_reading(model.judge(), column_map, sample)
+        column_maps.append(column_map)
+    return column_maps
+
+
 def read_rows(
     tables: Sequence[pa.Table], column_maps: Sequence[ColumnMap], recipe: Recipe, on_table: OnTable | None
 ) -> TrainingRows:
@@ -150,6 +165,8 @@ def _truths(table: pa.Table, recipe: Recipe) -> tuple[Floats, np.ndarray]:
         label = np.array([meant.get(text.lower(), label_of(text)) for text in texts], str)[index]
     if name := _column(table, "z_column", recipe, Z_COLUMNS):
         z = floats(table[name])
+        if is_redshift(distinct := np.unique(z[z > 0])).sum() < len(distinct) / 2 - 2:
+            raise AgnzError(f"{name} holds values around {np.median(distinct):.4g}, which are not redshifts")
     elif not label.any():
         raise AgnzError(
             f"found no redshifts ({', '.join(Z_COLUMNS)}); name their column with {option('z_column')}"

@@ -96,16 +96,20 @@ def declared_band(entry: Mapping[str, Any]) -> Band:
     return Band.from_dict({**(known.to_dict() if known else {}), **entry})
 
 
-def combine_options(source: PathLike | None, given: Mapping[str, Any]) -> tuple[Recipe, ReadOptions]:
+def combine_options(
+    source: PathLike | None, given: Mapping[str, Any], reading: Mapping[str, Any]
+) -> tuple[Recipe, ReadOptions]:
     """The options that are not None, laid over those of a recipe."""
     settings = {} if source is None else _read_recipe(source)
-    settings |= {name: value for name, value in given.items() if value is not None}
-    own, reading = ([each.name for each in fields(kind)] for kind in (Recipe, ReadOptions))
-    if unknown := sorted(settings.keys() - {*own, *reading}):
-        raise AgnzError(f"training has no option {', '.join(unknown)}; it has {', '.join(own + reading)}")
+    own, others = ([each.name for each in fields(kind)] for kind in (Recipe, ReadOptions))
+    if unknown := sorted(settings.keys() - {*own, *others} | reading.keys() - others):
+        raise AgnzError(
+            f"there is no option {', '.join(unknown)}; choose from {', '.join([*given, *others])}"
+        )
+    settings |= {name: value for name, value in {**given, **reading}.items() if value is not None}
     return (
         Recipe(**{name: settings[name] for name in own if name in settings}),
-        ReadOptions(**{name: settings[name] for name in reading if name in settings}),
+        ReadOptions(**{name: settings[name] for name in others if name in settings}),
     )
 
 

@@ -19,7 +19,7 @@ from agnz.models.priors import Counts, read_counts
 from agnz.models.trained import TrainedModel
 from agnz.models.xdqso import BinnedModel
 from agnz.models.xdqso.densities import N_BINS
-from agnz.photometry import Band, ReadKeywords, Request, resolve
+from agnz.photometry import Band, ReadKeywords, Request
 from agnz.training import fit, xdqsoz
 from agnz.training.data import (
     FEWEST_ROWS,
@@ -28,6 +28,7 @@ from agnz.training.data import (
     as_tables,
     find_aperture,
     find_bands,
+    map_columns,
     read_rows,
 )
 from agnz.training.fit import Problem, Step
@@ -67,6 +68,7 @@ def train(
     description: str | None = None,
     credit: str | None = None,
     seed: int | None = None,
+    method: str | None = None,
     progress: Progress | None = None,
     on_table: OnTable | None = None,
     on_test: Callable[[Evaluation], object] | None = None,
@@ -111,6 +113,8 @@ def train(
         Saved in the model.
     seed : int
         The same seed gives the same model, on any number of threads: 0.
+    method : str
+        "mixture", or "xdqsoz" for that recipe.
     progress, on_table, on_test : callable
         ``with progress(stage, total) as advance`` wraps each stage. The others are given each table with
         its `ColumnMap`, and the held-out `Evaluation`.
@@ -130,14 +134,14 @@ def train(
     """
     arguments = dict(locals())
     plan, options = combine_options(
-        recipe, {field.name: arguments.get(field.name) for field in fields(Recipe)} | reading
+        recipe, {field.name: arguments.get(field.name) for field in fields(Recipe)}, reading
     )
     given = as_tables(tables)
     found = find_bands(given, plan, options)
     if plan.method == "xdqsoz" and plan.bands is None:
         found = tuple(band for band in found if band.name in xdqsoz.BANDS) or found
     request = Request(found, options.with_mapping_file().aperture or find_aperture(given))
-    column_maps = [resolve(table, request, options, strict=len(given) == 1) for table in given]
+    column_maps = map_columns(given, request, options)
     rows = read_rows(given, column_maps, plan, on_table)
     rows = replace(rows, photometry=rows.photometry.only(request.names))
     classes = xdqsoz.classes_of(rows) if plan.method == "xdqsoz" else rows.classes()
