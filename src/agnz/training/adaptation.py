@@ -182,8 +182,8 @@ def adapt(
 
     # Each fold is scored at the strength that the others favour, so the choice does not flatter the scores.
     chosen = [_best_strength([other for other in folds if other is not fold], seed) for fold in folds]
-    after = [(fold.answers[at], fold.rows.z, fold.rows.label) for fold, at in zip(folds, chosen, strict=True)]
-    before = [(base.infer(fold.rows.photometry), fold.rows.z, fold.rows.label) for fold in folds]
+    after = [fold.rows.beside(fold.answers[at]) for fold, at in zip(folds, chosen, strict=True)]
+    before = [fold.rows.beside(base.infer(fold.rows.photometry)) for fold in folds]
     shares = zip(base.class_fractions.tolist(), adapted.class_fractions.tolist(), strict=True)
     adaptation = Adaptation(
         score_inferences(base, before),

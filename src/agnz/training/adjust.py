@@ -57,7 +57,7 @@ class Adjustment:
         if strength.new_share and 0 < len(self.new) <= MAX_COMPONENTS - len(self.is_adjusted):
             odds = strength.new_share / (1 - strength.new_share)
             parts.append(self.new.normalised().reweighted(np.log(odds)))
-            sources.append(self.parents)
+            sources.append(self.parents.astype(np.intp))
         share = np.log(self.model.mixture.weights[own].sum())
         mixture = Mixture.concatenate(parts).normalised().reweighted(share)
         mixture = Mixture.concatenate([mixture, self.model.mixture[others]])

@@ -12,7 +12,7 @@ from agnz.catalogue import as_arrow, sample_rows
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import find_column, floats, require_column
 from agnz.core.errors import AgnzError, option
-from agnz.models import Model, judged_reading, load
+from agnz.models import Inference, Model, judged_reading, load
 from agnz.models.labels import (
     CLASS_COLUMNS,
     NARROWED,
@@ -66,6 +66,10 @@ class TrainingRows:
         table = [classes_meant(str(label), classes) | (not label) for label in labels]
         return np.array(table, bool).reshape(-1, len(classes))[index]
 
+    def beside(self, answers: Inference) -> tuple[Inference, Floats, list[str]]:
+        """A model's answers for these rows with the truth, as `score_inferences` takes them."""
+        return answers, self.z, self.label.tolist()
+
     def usable(self) -> TrainingRows:
         """The rows that can teach something, with weights that average 1."""
         is_measured = (np.isfinite(self.photometry.flux) & ~self.photometry.is_limit).any(axis=0)
@@ -85,8 +89,8 @@ def sky_fold(ra: Floats) -> Ints:
 def find_bands(tables: Sequence[pa.Table], recipe: Recipe, options: ReadOptions) -> tuple[Band, ...]:
     """The recipe's bands, each as the first table with it defines it; by default, all those recognised."""
     bands: dict[str, Band] = {}
-    named: Sequence[Any] = recipe.bands or [None]
-    for wanted in named:
+    named: Sequence[Any] = recipe.bands or ()
+    for wanted in named or [None]:
         if isinstance(wanted, Band | Mapping):
             band = wanted if isinstance(wanted, Band) else declared_band(wanted)
             bands[band.name] = band

@@ -157,11 +157,12 @@ def train(
     *trial, model = fit_both(rows, is_test, request, classes, plan, progress)
     held_out, test = None, rows[is_test]
     if trial:
-        evaluation = score_inferences(trial[0], [(trial[0].infer(test.photometry), test.z, test.label)])
+        evaluation = score_inferences(trial[0], [test.beside(trial[0].infer(test.photometry))])
         held_out = evaluation.to_dict()
         if on_test is not None:
             on_test(evaluation)
-    model.provenance.update(
+    provenance = dict(
+        model.provenance,
         credit=plan.credit,
         seed=plan.seed,
         rows_given=sum(map(len, given)),
@@ -169,7 +170,10 @@ def train(
         bands_left_out=[band.name for band in compress(found, ~is_kept)],
         held_out=held_out,
     )
-    return model
+    if isinstance(model, BinnedModel):
+        model.provenance = provenance
+        return model
+    return replace(model, provenance=provenance)
 
 
 @contextmanager
@@ -213,7 +217,7 @@ def _fit_mixtures(
     softenings = tuple(fit.softening(band, rows.photometry) for band in request.bands)
     coordinates = Coordinates(request.bands, softenings, plan.z_offset)
     problem = Problem.of(rows, coordinates, classes, fit.classes_with_redshifts(rows, classes))
-    problem, redshift_only = settle_classes(problem, rows, ~is_test, plan)
+    problem, redshift_only = _settle_classes(problem, rows, ~is_test, plan)
 
     if (components := plan.components) is None:
         with stage(progress, "Choosing the number of components", fit.MOST_DOUBLINGS) as step:
@@ -227,7 +231,8 @@ def _fit_mixtures(
 
     members: list[Mixture] = []
     for title, own in [(_TRIAL, ~is_test)] * bool(is_test.any()) + [(_FINAL, np.ones(len(rows), bool))]:
-        part, starts = problem[own], [None] * count
+        part = problem[own]
+        starts: Sequence[Mixture | None] = [None] * count
         refinement = fit.plan_refinement(part, labels, plan)
         if members and len(rows) > _MANY_ROWS and plan.focus:
             steps = round(_FURTHER_STEPS * refinement.steps)
@@ -261,7 +266,7 @@ def _fit_mixtures(
         yield model.with_priors(class_fractions=plan.class_fractions, redshift_prior=plan.redshift_prior)
 
 
-def settle_classes(
+def _settle_classes(
     problem: Problem, rows: TrainingRows, may_teach: Bools, plan: Recipe
 ) -> tuple[Problem, tuple[str, ...]]:
     """The problem with a class drawn for each row in doubt, and the bands that say nothing of the classes.
@@ -304,10 +309,11 @@ def _with_tables_alike(model: TrainedModel, problem: Problem, rows: TrainingRows
     named = rows.allowed(model.classes) & (rows.label != "")[:, None]
     counts = np.array([chances[rows.table == table].sum(axis=0) for table in tables])
     is_whole = np.array([named[rows.table == table].any(axis=0).all() for table in tables])
-    wanted = (counts / counts.sum(axis=1, keepdims=True))[is_whole | ~is_whole.any()].mean(axis=0)
+    is_used = is_whole | ~is_whole.any()
+    wanted = (counts / counts.sum(axis=1, keepdims=True))[is_used].mean(axis=0)
     # As a ratio, since a table with no labels adds rows but should move no row's class.
     fractions = model.class_fractions * wanted / counts.sum(axis=0)
-    model.provenance["priors_from_tables"] = tables[is_whole | ~is_whole.any()].tolist()
+    model = replace(model, provenance={**model.provenance, "priors_from_tables": tables[is_used].tolist()})
     return model.with_priors(
         class_fractions=dict(zip(model.classes, fractions / fractions.sum(), strict=True))
     )
