@@ -210,10 +210,12 @@ def test_hive_folders_become_columns(tmp_path):
     assert sorted(open_catalogue(root).read(["night"])["night"].to_pylist()) == [2, 2, 10]
 
 
-def test_hdf5_as_astropy_writes_it(tmp_path):
-    table = Table({"n": MaskedColumn([1, 2], mask=[0, 1], unit="mJy"), "v": np.eye(2), "name": [b"a", b"b"]})
-    table.write(tmp_path / "in.hdf5", path="sources", serialize_meta=True)
-    back = open_catalogue(tmp_path / "in.hdf5").read()
+@pytest.mark.parametrize("suffix", ["hdf5", "parquet"])
+def test_masks_that_astropy_saves_as_columns(suffix, tmp_path):
+    table = Table({"n": MaskedColumn([1, 2], mask=[0, 1], unit="mJy"), "v": np.eye(2), "name": ["a", "b"]})
+    options = {"path": "sources", "serialize_meta": True} if suffix == "hdf5" else {}
+    table.write(tmp_path / f"in.{suffix}", **options)
+    back = open_catalogue(tmp_path / f"in.{suffix}").read()
     assert back.to_pydict() == {"n": [1, None], "v": [[1, 0], [0, 1]], "name": ["a", "b"]}
     assert unit_of(back.field("n")) == "mJy"
 

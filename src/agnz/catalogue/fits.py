@@ -119,11 +119,14 @@ def open_fits(path: Path, format: str, hdu: int | str | None) -> TableFile:
     given = [text(f"TTYPE{number}") for number in numbers]
     names, is_ascii = columns.distinct_names(given), header["XTENSION"] == "TABLE"
     # Astropy is given the formats alone, since it refuses repeated names and misreads TNULL.
-    forms = [(text(f"TFORM{n}"), text(f"TDIM{n}") or None, header.get(f"TBCOL{n}")) for n in numbers]
-    described = [
-        fits.Column(f"c{number}", form, dim=dim, start=start if is_ascii else None, ascii=is_ascii)
-        for number, (form, dim, start) in enumerate(forms)
-    ]
+    described = []
+    for n in numbers:
+        start = header.get(f"TBCOL{n}") if is_ascii else None
+        describe = partial(fits.Column, f"c{n}", text(f"TFORM{n}"), start=start, ascii=is_ascii)
+        try:
+            described.append(describe(dim=text(f"TDIM{n}") or None))
+        except fits.VerifyError:  # a TDIM that does not fit is ignored
+            described.append(describe())
     packed = fits.ColDefs(described, ascii=is_ascii).dtype.newbyteorder(">")
     if packed.itemsize > header["NAXIS1"] or not packed.itemsize:
         raise ValueError(f"its columns claim {packed.itemsize} bytes a row, but NAXIS1 is {header['NAXIS1']}")

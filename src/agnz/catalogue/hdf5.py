@@ -48,7 +48,7 @@ def open_hdf5(path: Path, format: str, hdu: int | str | None) -> TableFile:
         if n_rows * row_bytes > max(1032 * path.stat().st_size, PIECE_BYTES):
             raise AgnzError(f"{path} claims {n_rows:,} rows, far more than it holds")
         fields = []
-        names = [name for name in datasets if name.removesuffix(".mask") not in datasets.keys() - {name}]
+        names = list(datasets)
         for name, array in zip(names, _piece(datasets, names, slice(1)).columns, strict=True):
             stated = [datasets[name].attrs.get(key) for key in ("unit", "units", "description")]
             texts = [text.decode() if isinstance(text, bytes) else str(text or "") for text in stated]
@@ -84,8 +84,6 @@ def _piece(datasets: dict[str, Any], names: list[str], rows: slice) -> pa.Table:
         data = datasets[name][rows] if stored is None else stored[name]
         if require("h5py", "hdf5").check_string_dtype(data.dtype):
             data = data.astype(bytes)
-        if stored is not None and f"{name}.mask" in datasets:
-            data = np.ma.array(data, mask=stored[f"{name}.mask"])
         arrays.append(convert.to_column(data))
     return pa.Table.from_arrays(arrays, names)
 

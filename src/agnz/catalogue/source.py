@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from pkgutil import resolve_name
@@ -24,6 +25,7 @@ from agnz.catalogue.convert import to_arrow
 from agnz.catalogue.formats import TableFile
 from agnz.catalogue.sample import merge_samples, sample_rows
 from agnz.core.columns import (
+    cell_layout,
     conform,
     distinct_names,
     empty_table,
@@ -31,6 +33,7 @@ from agnz.core.columns import (
     is_text,
     regroup,
     require_column,
+    to_numpy,
     unit_of,
 )
 from agnz.core.errors import AgnzError
@@ -234,7 +237,29 @@ def _open_file(path: Path, hdu: int | str | None, format: str | None) -> TableFi
     # Astropy warns of every departure from a standard, such as `nanomaggies`, which does no harm here.
     with _reading(path), warnings.catch_warnings(action="ignore"):
         format = format or formats.input_format(path)
-        return resolve_name(f"agnz.catalogue.{_READERS[format]}")(path, format, hdu)
+        file = resolve_name(f"agnz.catalogue.{_READERS[format]}")(path, format, hdu)
+    # Astropy saves the mask of a column x as a column x.mask.
+    names = set(file.schema.names)
+    masks = {
+        field.name: field
+        for field in file.schema
+        if field.name.endswith(".mask")
+        and field.name[:-5] in names
+        and cell_layout(field.type)[0] == pa.bool_()
+    }
+    if masks and file.read and file.held is None:
+        schema = pa.schema(field for field in file.schema if field.name not in masks)
+        return replace(file, schema=schema, read=partial(_read_masked, file.read, masks))
+    return file
+
+
+def _read_masked(read: Any, masks: dict[str, pa.Field], schema: pa.Schema, start: int) -> Iterator[pa.Table]:
+    masked = [name for name in schema.names if f"{name}.mask" in masks]
+    for table in read(pa.schema([*schema, *(masks[f"{name}.mask"] for name in masked)]), start):
+        for name in masked:
+            column = from_numpy(to_numpy(table[name])[0], mask=to_numpy(table[f"{name}.mask"])[0])
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+        yield table
 
 
 @contextmanager

@@ -160,9 +160,8 @@ def match_command(
     if output is None:
         raise AgnzError("name the output with -o, such as -o matched.fits")
     from agnz.catalogue import output_format, write_table
-    from agnz.core.files import check_writable
+    from agnz.core.files import check_distinct, check_writable
     from agnz.crossmatch import match
-    from agnz.pipeline import check_distinct
 
     options.start_computing(threads)
     check_distinct([*catalogue, *against, *_mask_paths(mask, mask_outside)], [output, figure, curves])
@@ -233,11 +232,11 @@ def mask_command(
     import pyarrow.compute as pc
 
     from agnz.catalogue import append_columns, open_catalogue, open_writer
+    from agnz.core.files import check_distinct
     from agnz.core.threads import ordered_map
     from agnz.crossmatch.masks import mask_columns
     from agnz.crossmatch.reference import CHUNK_ROWS
     from agnz.photometry.positions import require_positions
-    from agnz.pipeline import check_distinct
 
     options.start_computing(threads)
     source = open_catalogue(catalogue)

@@ -3,7 +3,7 @@
 import glob
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +21,21 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
         raise AgnzError(f"{target} exists; add {option('overwrite', True)} to replace it")
     if not target.parent.is_dir():
         raise AgnzError(f"cannot write {target}: the directory {target.parent} does not exist")
+
+
+def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    """Refuse outputs that are, or hold, an input or one another, under any name and even with --overwrite."""
+    taken = {Path(path).resolve(): "an input" for path in inputs if path is not None}
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        target = Path(output).resolve()
+        for other, role in taken.items():
+            same_file = target.is_file() and other.is_file() and target.samefile(other)
+            if same_file or other.is_relative_to(target) or target.is_relative_to(other):
+                relation = "is" if same_file or other == target else "overlaps"
+                raise AgnzError(f"{output} {relation} {role} of this run ({other}); write somewhere else")
+        taken[target] = "another output"
 
 
 @contextmanager

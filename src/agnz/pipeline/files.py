@@ -17,7 +17,7 @@ from agnz.catalogue import Source, open_catalogue, open_writer, output_format
 from agnz.catalogue.formats import SUFFIXES, named_format
 from agnz.core.columns import values
 from agnz.core.errors import AgnzError, option
-from agnz.core.files import PathLike, atomic_path, check_writable
+from agnz.core.files import PathLike, atomic_path, check_distinct, check_writable
 from agnz.core.flags import Quality
 from agnz.models import CHUNK_ROWS, Model, PredictKeywords, Predictor, load
 from agnz.pipeline.pdf_files import PdfStorage, map_chunks
@@ -48,21 +48,6 @@ class Outcome:
         """The number of rows with each flag that was raised."""
         counts = {flag: sum(n for mask, n in self.masks.items() if mask & flag) for flag in Quality}
         return {flag: count for flag, count in counts.items() if count}
-
-
-def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
-    """Refuse outputs that are, or hold, an input or one another, under any name and even with --overwrite."""
-    taken = {Path(path).resolve(): "an input" for path in inputs if path is not None}
-    for output in outputs:
-        if output is None or output == "-":
-            continue
-        target = Path(output).resolve()
-        for other, role in taken.items():
-            same_file = target.is_file() and other.is_file() and target.samefile(other)
-            if same_file or other.is_relative_to(target) or target.is_relative_to(other):
-                relation = "is" if same_file or other == target else "overlaps"
-                raise AgnzError(f"{output} {relation} {role} of this run ({other}); write somewhere else")
-        taken[target] = "another output"
 
 
 def _count_flags(table: pa.Table) -> Counter[int]:
