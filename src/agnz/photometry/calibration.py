@@ -106,7 +106,9 @@ def _unit_of_survey(reading: Reading, options: ReadOptions) -> str | None:
     # A reading that only fills gaps is another catalogue's, which has its own conventions.
     if reading.band in BANDS and not reading.fills_gaps:
         keys.append(BANDS[reading.band].survey)
-    return next((options.columns[key] for key in keys if key in options.columns and key not in BANDS), None)
+    return next(
+        (options.columns[key] for key in keys if key and key in options.columns and key not in BANDS), None
+    )
 
 
 def lacks_unit(reading: Reading, sample: Sample, options: ReadOptions) -> bool:
@@ -177,7 +179,7 @@ def _with_system(band: Band, reading: Reading, options: ReadOptions) -> Reading:
 
 def insisting(readings: list[Reading]) -> tuple[str, object]:
     """The keyword and value with which a user has some columns read in just this way."""
-    columns = {}
+    columns: dict[str | None, str | None] = {}
     for one in readings:
         word = {"mag": one.system, "nmgy": f"nmgy-{one.system}"}.get(str(one.unit), one.unit)
         survey = BANDS[one.band].survey if one.band in BANDS and one.survey else None

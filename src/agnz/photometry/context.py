@@ -138,8 +138,8 @@ def _is_northern_release(numbers: Numbers, column: str) -> Floats:
     """1, 0 or NaN, from PHOTSYS or RELEASE. Since DR8 the north has had the odd numbers."""
     if numbers.holds_text(column):
         return numbers.translate(column, lambda word: {"N": 1, "S": 0}.get(word, np.nan))
-    release = numbers[Place(column)]
-    release = np.where((release >= 3000) & (release < 20_000), release, 0).astype(np.int32)
+    cells = numbers[Place(column)]
+    release = np.where((cells >= 3000) & (cells < 20_000), cells, 0).astype(np.int32)
     is_north = np.where(release < 8000, (release == 4000) | (release == 6000), release & 1)
     return np.where(release > 0, is_north, np.nan)
 

@@ -197,8 +197,8 @@ def _on_unknown_columns(
         remedy = option("columns", {"twomass_j": j_band} if j_band else {"BAND": "COLUMN"})
         yield (
             f"Left out {listing(others, _MOST_NAMED)}: to use one, add {remedy}"
-            f"{' (or vista_j, ukidss_j)' if j_band else ''}, with {option('filters', {'BAND': 'CURVE_FILE'})} "
-            "for a filter that agnz does not know."
+            f"{' (or vista_j, ukidss_j)' if j_band else ''}; "
+            f"a filter that agnz does not know also needs {option('filters', {'BAND': 'CURVE_FILE'})}."
         )
 
 
@@ -214,7 +214,7 @@ def _on_choices(plan: ColumnMap, options: ReadOptions) -> Iterator[str]:
         yield f"Resolved sources use {_columns(resolved)} (see {option('aperture')})."
     if north := [reading for reading in readings if reading.rows == "north"]:
         if source := listing(plan.context.releases) or plan.context.positions:
-            yield f"{_columns(north)} are DECam's, or in the north BASS's and MzLS's, as told by {source}."
+            yield f"{_columns(north)} are DECam's or, in the north, BASS's and MzLS's, by {source}."
         else:
             yield f"Took {_columns(north)} for DECam's: no release or position shows a row to be northern."
     if radio and radio.readings and not radio.scaled:

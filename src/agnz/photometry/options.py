@@ -23,8 +23,9 @@ RADIO_MHZ = (10.0, 100_000.0)
 STEEPEST_INDEX = 4.0
 # What may follow a band's name in `columns`, and the kind of column that it then names.
 ERROR_ENDINGS = {"_err": "error", "_error": "error", "err": "error", "_ivar": "ivar"}
-_FLAG_KEYS = {entry.key for survey in SURVEYS.values() for entry in (*survey.flags, *survey.shapes)}
-_OTHER_KEYS = ("ebv", "extinction", "ra", "dec", *sorted(_FLAG_KEYS))
+_FLAG_KEYS = {flag.key for survey in SURVEYS.values() for flag in survey.flags}
+_SHAPE_KEYS = {shape.key for survey in SURVEYS.values() for shape in survey.shapes}
+_OTHER_KEYS = ("ebv", "extinction", "ra", "dec", *sorted(_FLAG_KEYS | _SHAPE_KEYS))
 
 
 @dataclass(frozen=True)

@@ -449,7 +449,7 @@ def _parse_name(name: str, place: Place, affix: str) -> tuple[Reading, str, str]
         place,
         unit,
         system,
-        survey and survey.name,
+        survey.name if survey else None,
         "name" if survey else "letter",
         aperture=next((_APERTURES[part] for part in said if part in _APERTURES), None),
         dereddened=any(part in _DEREDDENED for part in said),

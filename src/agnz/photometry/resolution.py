@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from agnz.core.columns import empty_table
 from agnz.core.errors import AgnzError, option
 from agnz.photometry.bands import BANDS, SPECTRAL_INDEX, Band, can_classify
 from agnz.photometry.calibration import declared_reading, lacks_unit, needs_unit, settle, with_flags
@@ -81,7 +82,7 @@ def resolve(
 
 def recognise_bands(schema: pa.Schema) -> dict[str, Reading]:
     """The reading that is preferred for each band, from names and units alone. It never raises."""
-    known, found = Recognition(Sample(schema.empty_table())), dict[str, Reading]()
+    known, found = Recognition(Sample(empty_table(schema))), dict[str, Reading]()
     for reading in sorted(known.readings, key=lambda one: (one.unit is None, one.error is None)):
         if reading.band not in found:
             with suppress(AgnzError):
@@ -91,7 +92,7 @@ def recognise_bands(schema: pa.Schema) -> dict[str, Reading]:
 
 def photometry_columns(schema: pa.Schema) -> list[str]:
     """Every column that is recognised as a value, error, flag, shape, motion or dust; no radio flux is."""
-    sample, options = Sample(schema.empty_table()), ReadOptions()
+    sample, options = Sample(empty_table(schema)), ReadOptions()
     known = Recognition(sample)
     found = {name for reading in known.readings for name in with_flags(reading, sample, options).columns}
     if found:
