@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from agnz.catalogue import as_arrow, open_writer, write_table
-from agnz.core.columns import floats, from_numpy
+from agnz.core.columns import floats, from_numpy, make_field
 from benchmarks import matching
 from benchmarks.harness import SHARED
 
@@ -26,11 +26,10 @@ def _radio() -> pa.Table:
     return as_arrow(SHARED / "data/radio/largess.parquet")
 
 
-def _radio_without_limits() -> pa.Table:
-    table = _radio()
-    for name in ("w2sigmpro", "w3sigmpro", "w4sigmpro"):
-        table = _replace(table, name, np.nan_to_num(floats(table[name]), nan=0.4))
-    return table
+def _circles() -> pa.Table:
+    """A mask's circles, of 30 arcseconds, on the quasars."""
+    table = _quasars(wise=False).select(["ra", "dec"])
+    return table.append_column(make_field("radius", pa.float64(), "arcsec"), [np.full(len(table), 30.0)])
 
 
 def _quasars(*, wise: bool) -> pa.Table:
@@ -58,7 +57,7 @@ def _thirteen_bands(missing: float) -> pa.Table:
 
 SAMPLES: dict[str, Callable[[], pa.Table]] = {
     "radio": _radio,
-    "radio-no-limits": _radio_without_limits,
+    "circles": _circles,
     "sdss": lambda: _quasars(wise=False),
     "sdss-wise": lambda: _quasars(wise=True),
     "legacy": lambda: as_arrow(SHARED / "data/surveys/desi_legacy.parquet"),
@@ -83,7 +82,7 @@ def catalogue(folder: Path, name: str, rows: int) -> Path:
         return path
     if sample in ("positions", "reference"):
         # A match needs some field around even one source.
-        positions, reference = matching.simulate(rows, max(10 * rows, 10_000))
+        positions, reference = matching.crowded_field(rows, max(10 * rows, 10_000))
         write_table(positions, folder / f"{rows}-positions.fits")
         write_table(reference, folder / f"{rows}-reference.fits")
         return path
