@@ -285,7 +285,7 @@ class Luminosities:
 
 def _slices(pdf: RedshiftPDF, known_z: Floats) -> Floats:
     """(rows, slices + 1): the middle of each slice of p(z), then the median; or the known redshift."""
-    return np.where(np.isnan(known_z)[:, None], pdf.quantile(_LEVELS), known_z[:, None])
+    return np.where(np.isnan(known_z)[:, None], pdf.quantile(_LEVELS, exact=False), known_z[:, None])
 
 
 def _with_interval(
