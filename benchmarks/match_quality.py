@@ -8,6 +8,14 @@ from benchmarks.harness import SHARED, is_quick, print_table
 # Per axis, in arcsec: SUMSS's errors for its bright sources, and for those near its limit.
 ERRORS = {"as observed": None, "+1.5, 1.7": (1.5, 1.7), "+4, 4.5": (4.0, 4.5)}
 PAPER_RADIUS = 2.5
+CUT_OUT_RADII = (5, 10, 20, 40, 60, 90)
+SKIES = {
+    "Errors of 1 arcsec": {"error": 1.0},
+    "Errors of 3 arcsec": {"error": 3.0, "hosted": 0.5},
+    "Errors of 5 arcsec": {"error": 5.0, "hosted": 0.5},
+    "Overlapping discs": {"error": 2.0, "side": 1.4},
+    "Four times as dense": {"error": 2.0, "density": 4 * simulate.ALLWISE_DENSITY},
+}
 
 
 def measure(field: simulate.SimulatedField) -> list[float]:
@@ -22,8 +30,35 @@ def measure(field: simulate.SimulatedField) -> list[float]:
     return [*(100 * np.array(figures)), curve.suggested_radius]
 
 
+def cut_outs(seeds: range, n_sources: int) -> None:
+    """The mean error of the estimated reliability, against a reference cut out around the sources."""
+    rows = []
+    for label, sky in SKIES.items():
+        fields = [simulate.simulated_field(n_sources, seed, **sky) for seed in seeds]
+        errors = []
+        for radius in CUT_OUT_RADII:
+            runs = []
+            for field in (field.cut_out(radius) for field in fields):
+                result = match(field.radio, field.reference)
+                curve, chosen = result.curves["all"], simulate.chosen_ids(result)
+                likelihood = result.quality["all"].reliability - field.true_quality(chosen)[0]
+                runs.append(
+                    [likelihood, curve.reliability[curve.radius.searchsorted(7)] - field.quality_within(7)[0]]
+                )
+            errors.append("{:+.1f}, {:+.1f}".format(*100 * np.mean(runs, axis=0)))
+        rows.append([label, *errors])
+    print_table(
+        f"Estimated less true reliability, in points (likelihood ratio, nearest within 7 arcsec): "
+        f"mean of {len(seeds)} simulated fields of {n_sources:,} sources",
+        ["Sky", *(f"Cut at {radius} arcsec" for radius in CUT_OUT_RADII)],
+        rows,
+    )
+
+
 def main() -> None:
-    seeds = range(2 if is_quick(__doc__) else 10)
+    quick = is_quick(__doc__)
+    seeds = range(1 if quick else 10)
+    cut_outs(seeds[:5], 200 if quick else 2000)
     if not (SHARED / "data").is_dir():
         print(f"No survey data in {SHARED}; set AGNZ_TEST_DATA")
         return

@@ -3,13 +3,14 @@
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from agnz.catalogue import open_catalogue, write_table
 from agnz.core.columns import floats
-from agnz.crossmatch import match, simulate
+from agnz.crossmatch import apply_masks, match, simulate
 from agnz.crossmatch.simulate import ALLWISE_DENSITY
 from benchmarks.harness import AGNZ, measure, parser, print_table, run_command
 
@@ -51,12 +52,39 @@ def chosen(path: Path) -> np.ndarray:
     return np.nan_to_num(floats(open_catalogue(path).read(["source_id"])[0]), nan=-1)
 
 
+def by_size(sizes: list[int]) -> None:
+    """Both commands and both functions, beside the command's own start."""
+    rows, start = [], run_command(AGNZ, "--version").cpu
+    rng = np.random.default_rng(1)
+    stars = {"ra": rng.uniform(0, 360, 10**5), "dec": rng.uniform(-80, 80, 10**5)}
+    stars["radius_arcsec"] = rng.exponential(60, 10**5)
+    with tempfile.TemporaryDirectory() as folder:
+        first, second, mask, output = (
+            Path(folder, f"{name}.fits") for name in ("radio", "wise", "stars", "out")
+        )
+        write_table(stars, mask)
+        for size in sizes:
+            radio, wise = crowded_field(size, max(10 * size, 1000))
+            write_table(radio, first, overwrite=True)
+            write_table(wise, second, overwrite=True)
+            for words, call in [
+                (["match", first, "--against", second], partial(match, radio, wise)),
+                (["mask", first, "--mask", mask], partial(apply_masks, radio, {"stars": stars})),
+            ]:
+                python = measure(call, repeats=1, warm_up=size < 10**5).cpu
+                shell = run_command(AGNZ, *words, "-o", output, "--overwrite")
+                rows.append([words[0], size, python, shell.cpu, shell.cpu / start, shell.peak_mb])
+    header = ["Job", "Rows", "CPU s in Python", "CPU s in a shell", "Over agnz --version", "Peak MB"]
+    print_table("By size, on simulated fields", header, rows)
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--rows", type=int, help="radio sources; the reference has ten times as many")
     options.add_argument("--no-peers", action="store_true", help="time agnz alone")
     arguments = options.parse_args()
     n_radio = arguments.rows or (5000 if arguments.quick else 1_000_000)
+    by_size([1] if arguments.quick else [1, 1000, n_radio])
     radio, wise = crowded_field(n_radio, 10 * n_radio)
     positions = {name: radio[name] for name in ("ra", "dec")}
     calls = {

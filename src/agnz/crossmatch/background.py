@@ -62,6 +62,8 @@ class CutOut:
         The share of the sky beyond that radius that other targets' discs cover.
     counted
         The radius within which `Background.sample` holds every source.
+    expected_density
+        The survey's usual one, which steadies the count in a few small discs.
     is_nearest_only
         It holds one source a target, so the survey's mean density is assumed.
     """
@@ -69,6 +71,7 @@ class CutOut:
     radius: float
     outside: float
     counted: float
+    expected_density: float
     is_nearest_only: bool = False
 
 
@@ -158,12 +161,14 @@ def _find_edge(probed: Candidates, n_probes: int) -> tuple[float, float] | None:
     edge, remaining = float(trials[best]), float(outer[best] / inner[best])
 
     # Galaxies cluster around a host, but that excess fades smoothly and stays below a factor of four.
+    smooth = 4 * outer[best] * area[best]
+    is_steep = count[best] > smooth and count[best] * math.log(count[best] / smooth / math.e) + smooth > 8
     rings = np.array([0.85 * edge, edge, edge / 0.85])
     counts = np.diff(np.searchsorted(separation, rings, side="right"))
     ring_areas = np.diff(area_within(rings)) + 1e-9
     (before, after), noise = counts / ring_areas, math.sqrt(np.sum(counts / ring_areas**2))
     is_sharp = before - after > max(0.2 * before, 4 * noise)
-    return (edge, remaining) if gain[best] > 8 and edge > 1 and (remaining < 0.25 or is_sharp) else None
+    return (edge, remaining) if edge > 1 and (is_steep or (is_sharp and gain[best] > 8)) else None
 
 
 class _Pool:
@@ -223,7 +228,7 @@ def _from_cut_out(
     covered = _Pool(each, n_targets).covered(np.bincount(near.cone, minlength=n_targets), real)
     # Small discs are pooled more widely, to hold as many sources.
     pool = _Pool(each, n_targets, max(_WINDOW, _WINDOW * n_targets // (len(others) + 1)))
-    mean = (len(others) + 1) / (area.sum() + 1 / (usual or _ORDINARY_DENSITY))
+    mean = (len(others) + 1) / (area.sum() + 1 / cut_out.expected_density)
     density = (pool.around(counts) + _POOL_WEIGHT) / (pool.around(area) + _POOL_WEIGHT / mean)
     return Background(density, covered, near, cut_out)
 
@@ -248,7 +253,8 @@ def measure_background(
     radius = beside.cones.radius[0]
     edge = _find_edge(wide, len(probes.parent))
     # Too few sources show no edge. Yet a reference that is little else than candidates was cut out.
-    expected = (usual_density or _ORDINARY_DENSITY) * len(beside.parent) * np.pi * radius**2
+    expected_density = usual_density or _ORDINARY_DENSITY
+    expected = expected_density * len(beside.parent) * np.pi * radius**2
     is_thin = len(probes.parent) and len(chance) < 0.2 * expected
     if not edge and is_thin and len(np.unique(real.row)) > n_rows / 2:
         edge = max(float(real.separation.max()), 5.0), 0.0
@@ -260,7 +266,7 @@ def measure_background(
         near = real[real.separation <= counted]
     else:
         near = search(replace(cones, radius=np.full(n_targets, counted)))
-    return _from_cut_out(n_targets, real, near, CutOut(*edge, counted), usual_density)
+    return _from_cut_out(n_targets, real, near, CutOut(*edge, counted, expected_density), usual_density)
 
 
 def _tally(nearest: Nearest, radius: Floats) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ _NARROW_PRIOR = [0.25, 0.25, 0.25, 0.16, 0.08, 0.01, 0.0]
 _WIDE_PRIOR = [0.08, 0.12, 0.2, 0.2, 0.2, 0.14, 0.06]
 _PRIOR_HOST_FRACTION = 0.7
 # The weight of each prior, in sources.
-_OFFSET_PRIOR, _FRACTION_PRIOR, _MAGNITUDE_PRIOR = 5.0, 3.0, 10.0
+_OFFSET_PRIOR, _FRACTION_PRIOR, _MAGNITUDE_PRIOR, _DENSITY_PRIOR = 5.0, 3.0, 10.0, 4.0
 
 OUTSIDE_REGION = 1e-3
 _WIDEST_SEARCH = 180.0
@@ -173,9 +173,11 @@ def fit_hosts(targets: Targets, real: Candidates, background: Background) -> Hos
         return model
 
     def with_density(model: HostModel, is_host: Floats) -> HostModel:
+        assert cut_out
         expected = np.pi * counted**2 * background.density[fitted].sum()
         unrelated = len(sample) - np.sum(is_host * is_sampled)
-        return replace(model, density_scale=(unrelated + 1) / (expected + 1))
+        prior_expected = _DENSITY_PRIOR * background.density.mean() / cut_out.expected_density
+        return replace(model, density_scale=(unrelated + _DENSITY_PRIOR) / (expected + prior_expected))
 
     def with_magnitudes(model: HostModel, is_host: Floats) -> HostModel:
         unrelated = np.maximum(sampled - _histogram(bins, is_host * is_sampled), 0)
@@ -211,8 +213,9 @@ def host_probabilities(
     map_ranges(fill, len(real), 2**14)
     total = 1 + np.bincount(real.cone, odds, len(targets)).astype(float)
     if background.cut_out:
-        unseen = _tails(targets, np.arange(len(targets)), background.cut_out.radius)
-        total += np.einsum("tk,tk->t", unseen, prior_odds.take(targets.kind, axis=0))
+        cut = np.flatnonzero(search_radius(targets) > background.cut_out.radius)
+        unseen = _tails(targets, cut, background.cut_out.radius)
+        total[cut] += np.einsum("tk,tk->t", unseen, prior_odds.take(targets.kind[cut], axis=0))
     odds /= total[real.cone]
     return odds
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from agnz.catalogue import append_columns, as_arrow, open_catalogue
+from agnz.catalogue import SAMPLE_ROWS, append_columns, as_arrow, open_catalogue
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import find_column, floats, make_table, require_column
 from agnz.core.errors import AgnzError, option
@@ -205,6 +205,8 @@ def match(
         )
         reading, notes = reader.reading, notes + reader.notes
     mask_table, masked = mask_columns(sky_masks, sources.ra, sources.dec)
+    if earlier is not None:
+        masked |= _flags_of(earlier) & MatchFlag.MASKED.value > 0
 
     targets = make_targets(sources)
     least_probability = None if by_distance else min_probability
@@ -279,7 +281,9 @@ def _open_local(
     source, name = open_catalogue(against), "a table"
     if _is_path(against):
         name = ", ".join(path.name for path in source.paths[:3]) + (", ..." if len(source.paths) > 3 else "")
-    return LocalReference(source, find_positions(source.schema), name, progress)
+    positions = find_positions(source.schema)
+    positions.check(source.head(SAMPLE_ROWS))
+    return LocalReference(source, positions, name, progress)
 
 
 def _continues_a_chain(schema: pa.Schema, label: str) -> bool:
@@ -303,7 +307,7 @@ def _carried_sources(earlier: pa.Table) -> RadioSources:
         error,
         size,
         multi_component=flags & MatchFlag.MULTI_COMPONENT.value > 0,
-        confused=np.zeros(len(flags), bool),
+        confused=flags & MatchFlag.CONFUSED.value > 0,
         identified=flags & MatchFlag.UNMATCHED.value == 0,
     )
 
@@ -463,7 +467,8 @@ def _supersede_photometry(rows: pa.Table, counterparts: pa.Schema, notes: list[s
     bands, rivals = {name for name, band in BANDS.items() if band.survey in owners}, list[str]()
     others = rows.schema
     while readings := [found for band, found in catalogued_bands(others).items() if band in bands]:
-        rivals += {place.column: None for found in readings for place in (found.value, found.error) if place}
+        places = [place for found in readings for place in (found.value, found.error) if place]
+        rivals += dict.fromkeys(place.column for place in places)
         others = pa.schema([field for field in others if field.name not in rivals])
     if not rivals:
         return rows
