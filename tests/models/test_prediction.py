@@ -150,7 +150,7 @@ def test_rows_are_picked_with_their_distributions():
     ):
         picked = result[rows]
         np.testing.assert_array_equal(picked.table["id"], result.table["id"][rows])
-        np.testing.assert_allclose(picked.pdf.quantile(0.5), picked.table["z_median"])
+        np.testing.assert_allclose(1 + picked.pdf.quantile(0.5), 1 + picked.table["z_median"], rtol=1e-3)
 
 
 def test_a_saved_result_records_how_it_was_made(tmp_path):

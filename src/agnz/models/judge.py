@@ -101,6 +101,7 @@ def _verdicts(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> l
     return sorted(verdicts, key=lambda verdict: -_median(verdict[1]))
 
 
+@np.errstate(all="ignore")  # Wild values overflow, and end at the outliers' density.
 def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str, float]]) -> list[Floats]:
     """For each rival, the ln of its likelihood over the present reading's, in the rows that can tell.
 
@@ -140,9 +141,9 @@ def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str,
 
     flux, error, is_limit = (np.concatenate(parts, axis=1) for parts in (fluxes, errors, limits))
     both = Photometry(photometry.bands, flux, error, is_limit, np.zeros(flux.shape[1], np.int32))
-    totals = np.logaddexp(judge.log_density(both) + np.concatenate(corrections), np.concatenate(floors))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        least_noise = np.fmin.reduce(error / usual_noise, axis=0, initial=np.inf)
+    densities = np.fmax(judge.log_density(both) + np.concatenate(corrections), -np.inf)
+    totals = np.logaddexp(densities, np.concatenate(floors))
+    least_noise = np.fmin.reduce(error / usual_noise, axis=0, initial=np.inf)
     totals += np.interp(least_noise, _NOISE_SHARES, (_LOG_TOO_DEEP, 0.0))
     each = np.split(totals, np.cumsum([len(part) for part in corrections])[:-1])
     return [rival - present for present, rival in zip(each[::2], each[1::2], strict=True)]

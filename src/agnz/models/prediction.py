@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -18,7 +18,7 @@ from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.models.deferred import DeferredPDF
 from agnz.models.labels import distinct_texts
-from agnz.redshift import RedshiftPDF
+from agnz.redshift import Peaks, RedshiftPDF
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -193,9 +193,10 @@ def result_columns(
     pdfs = {"": inference.pdf, **inference.other_pdfs} if summaries and inference.pdf is not None else {}
     for suffix, pdf in pdfs.items():
         band = f", from {suffix.strip('_').upper()}" if suffix else ""
-        for name, (data, text) in _summaries(pdf).items():
+        quantiles, peaks, in_ranges = pdf.describe(_LEVELS, [-np.inf, *edges, np.inf] if edges else None)
+        for name, (data, text) in _summaries(quantiles, peaks).items():
             columns[name + suffix] = (data, None, text + condition + band)
-        shares = _range_probabilities(pdf, edges, known_z)
+        shares = _range_probabilities(in_ranges, edges, known_z)
         for name, (share, words) in shares.items():
             columns[f"p_{name}{suffix}"] = (share, None, f"Probability that {words}{condition}{given}{band}")
         for name, (share, words) in shares.items() if redshift_class else ():
@@ -214,11 +215,13 @@ def result_columns(
 
 
 def _texts(choices: tuple[str, ...], index: Ints) -> pa.Array:
-    return from_numpy(choices).take(from_numpy(index))
+    return _text_array(choices).take(from_numpy(index))
 
 
-def _summaries(pdf: RedshiftPDF) -> dict[str, tuple[Any, str]]:
-    quantiles, peaks = pdf.summary(_LEVELS)
+_text_array = cache(from_numpy)
+
+
+def _summaries(quantiles: Floats, peaks: Peaks) -> dict[str, tuple[Any, str]]:
     found: dict[str, tuple[Any, str]] = {
         "z_median": (quantiles[:, 0], "Median of p(z)"),
         "z_peak": (peaks.z_peak, "Redshift at which p(z) is highest"),
@@ -236,11 +239,10 @@ def _summaries(pdf: RedshiftPDF) -> dict[str, tuple[Any, str]]:
 
 
 def _range_probabilities(
-    pdf: RedshiftPDF, edges: Sequence[float], known_z: Floats | None
+    shares: Floats, edges: Sequence[float], known_z: Floats | None
 ) -> dict[str, tuple[Floats, str]]:
     if not edges:
         return {}
-    shares = pdf.bin_probabilities([-np.inf, *edges, np.inf])
     if known_z is not None:
         is_known = ~np.isnan(known_z)
         shares[is_known] = np.eye(len(edges) + 1)[np.searchsorted(edges, known_z[is_known], side="right")]
@@ -250,7 +252,7 @@ def _range_probabilities(
 
 
 def _best_redshifts(known_z: Floats, pdf: RedshiftPDF | None, medians: Column | None) -> dict[str, Column]:
-    photometric = medians[0] if medians else np.nan if pdf is None else pdf.quantile(0.5)
+    photometric = medians[0] if medians else np.nan if pdf is None else pdf.describe(_LEVELS)[0][:, 0]
     is_known = ~np.isnan(known_z)
     z = np.where(is_known, known_z, photometric)
     source = _texts(("", "photometric", "known"), np.where(is_known, 2, np.isfinite(z)))
