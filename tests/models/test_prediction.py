@@ -13,8 +13,7 @@ from scipy import stats
 
 import agnz
 from agnz.catalogue import open_catalogue
-from agnz.models import base, deferred
-from agnz.models.base import Inference, Model
+from agnz.models import Inference, Model, base, deferred
 from agnz.models.registry import BUILT_IN
 from agnz.photometry import BANDS, Request
 from agnz.redshift import MixturePDF, QuantilePDF

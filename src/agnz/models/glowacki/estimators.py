@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
-from agnz.models.base import Column
 from agnz.models.glowacki.largess import CENTRES, CLASSES, N_BINS, Largess, bin_of
+from agnz.models.prediction import Column
 from agnz.redshift import MixturePDF
 
 Z_MAX = 5.254

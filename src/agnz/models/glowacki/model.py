@@ -15,7 +15,7 @@ from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
-from agnz.models.base import Draws, Inference, Model
+from agnz.models.base import Draws, Model
 from agnz.models.glowacki.classifiers import DiscriminantClassifier, KernelClassifier
 from agnz.models.glowacki.estimators import (
     W1,
@@ -36,6 +36,7 @@ from agnz.models.glowacki.largess import (
     Largess,
     read_largess,
 )
+from agnz.models.prediction import Inference
 from agnz.models.storage import read_archive
 from agnz.models.trained import TrainedModel, load_builtin
 from agnz.photometry import BANDS, Photometry, Request

@@ -11,7 +11,8 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations, Posterior, condition
-from agnz.models.base import Column, Draws, Inference, Model
+from agnz.models.base import Draws, Model
+from agnz.models.prediction import Column, Inference
 from agnz.models.storage import (
     Arrays,
     Header,

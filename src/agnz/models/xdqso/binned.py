@@ -1,3 +1,0 @@
-"""Moved."""
-
-from agnz.models.xdqso.model import BinnedModel  # noqa: F401
