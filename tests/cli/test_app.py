@@ -75,3 +75,23 @@ def test_help_lists_every_command_without_importing_numpy():
 def test_every_top_level_name_can_be_imported():
     assert {"load", "train", "nz"} <= set(agnz.__all__)
     assert all(callable(getattr(agnz, name)) for name in agnz.__all__)
+
+
+def test_a_typed_source_is_given_its_luminosity_at_its_known_redshift(capsys):
+    line = "predict -m radio w1mpro=14.9+-0.04 radio_flux_mjy=100 zs=0.5 --known-z zs --luminosity"
+    assert main(line.split()) == 0
+    printed = capsys.readouterr().out
+    assert "known redshift, 0.5" in printed
+    assert "log_l_radio  25.96" in printed
+
+
+def test_a_result_cites_the_surveys_that_were_read(folder, capsys):
+    Path("in.csv").write_text("w1mpro,w2mpro,w3mpro\n14.9,14.7,12.4\n")
+    for output in ("out.fits", "out.csv"):
+        assert main(["predict", "in.csv", "-m", "glowacki2017", "-o", output]) == 0
+    assert main(["cite", "out.fits"]) == 0
+    printed = capsys.readouterr().out
+    assert "Glowacki" in printed and "Wright" in printed and "York" not in printed
+    assert main(["cite", "out.csv"]) == 1
+    assert main(["cite", "out.csv", "-m", "glowacki2017"]) == 0
+    assert capsys.readouterr().out == printed

@@ -15,6 +15,7 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.flags import MEANINGS
 
 if TYPE_CHECKING:
+    from agnz.models import Prediction
     from agnz.pipeline import Outcome
 
 
@@ -72,20 +73,17 @@ def predict_command(
         output = "-"
     if output is None and (pdf or not typed):
         raise AgnzError("say where the results go: -o FILE, or -o - for CSV on standard output")
-    for_files = {"pdf_step": pdf_step, "format": format, "resume": resume, "part_rows": part_rows}
-    for keyword, value in (
-        for_files | {"scheduler": scheduler, "keep": keep, "overwrite": overwrite}
-    ).items():
-        if output is None and value:
-            raise AgnzError(f"{option(keyword)} has no effect on an answer that is printed; add -o FILE")
+    for_files: dict[str, object] = {"keep": keep, "pdf_step": pdf_step, "format": format}
+    for_files |= {"resume": resume, "part_rows": part_rows, "scheduler": scheduler}
+    if output is None and (idle := [keyword for keyword, value in for_files.items() if value]):
+        raise AgnzError(f"{option(idle[0])} has no effect on an answer that is printed; add -o FILE")
     edges = options.parse_numbers(z_edges, "--z-edges")
     options.start_computing(threads)
 
-    from agnz.pipeline import ModelStream
-    from agnz.pipeline.files import Destination, check_distinct, write_predictions
-    from agnz.pipeline import open_rows
+    from agnz.pipeline import Destination, ModelStream, check_distinct, open_rows, write_predictions
 
     named = [model, model_options["largess"], model_options["redshift_prior"], reading.get("mapping_file")]
+    named += reading.get("filters", {}).values()
     files = [name for name in named if name and Path(name).is_file()]
     check_distinct([*files, *(name for name in inputs if Path(name).is_dir())], [output, pdf])
     chosen = options.load_model(model, **model_options)
@@ -103,13 +101,13 @@ def predict_command(
     show_reading(stream.predictor.column_map, stream.head, rows.n_rows)
     for note in stream.predictor.notes:
         say(note)
-    if typed and (
-        unused := set(stream.head.schema.names)
-        - {*stream.predictor.column_map.columns, stream.predictor.known_z}
-    ):
+    unused = set(stream.head.schema.names) - {*stream.predictor.column_map.columns, stream.predictor.known_z}
+    if typed and unused:
         warn(f"{chosen.name} makes no use of {', '.join(sorted(unused))}")
     if output is None:
-        show_answer(next(iter(stream)))
+        prediction = next(iter(stream))
+        show_answer(prediction)
+        _show_derived(prediction)
         return
 
     destination = Destination(output, pdf, pdf_step, format, overwrite, resume, part_rows)
@@ -134,6 +132,16 @@ def predict_command(
     for note in rows.notes:
         warn(note)
     _summarise(outcome, [name for name in (output, pdf) if name], time.monotonic() - started)
+
+
+def _show_derived(prediction: Prediction) -> None:
+    """What --known-z and --luminosity add to the answer for one source."""
+    row = prediction.arrow.to_pylist()[0]
+    if row.get("z_source") == "known":
+        say(f"The classes and ranges are given the known redshift, {row['z_best']:g}.", stdout=True)
+    names = [name for name in row if name.startswith(("log_l_", "abs_mag_")) and f"{name}_lo68" in row]
+    if lines := [[name, *(f"{row[name + end]:.2f}" for end in ("", "_lo68", "_hi68"))] for name in names]:
+        show_table(["", "value", "68% from", "to"], lines, title="Luminosity:", stdout=True)
 
 
 def _summarise(outcome: Outcome, destinations: list[str], seconds: float) -> None:
