@@ -28,7 +28,7 @@ def test_vector_functions_match_scipy(dtype, tolerance, far):
         assert_allclose(exp, np.exp(x), rtol=tolerance)
         assert_allclose(log, np.log(abs(x)), rtol=tolerance)
         expected = special.erfcx(abs(x) / np.sqrt(2)) * np.sqrt(np.pi / 2)
-        assert_allclose(mills, expected, rtol=1e-12 if dtype == np.float64 else 4e-6)
+        assert_allclose(mills, expected, rtol=1e-12 if dtype == np.float64 else 1e-6)
         blocks = x.reshape(-1, WIDTH)
         assert_allclose(folded[::WIDTH], blocks.sum(1) + blocks.max(1), atol=5 * tolerance * scale)
 

@@ -20,6 +20,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from agnz.core.arrays import Floats, Ints
 
 WIDTH = 16
+FORMULAS: set[Callable[..., Any]] = set()
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
 
@@ -178,6 +179,7 @@ def formula[Function: Callable[..., Any]](function: Function) -> Function:
     def typer(*arguments: Any) -> Any:
         return _result_type(result, arguments)
 
+    FORMULAS.add(function)
     type_callable(function)(lambda _: typer)
     lower_builtin(function, *[types.Any] * count)(_lowering(function))
     return function
@@ -578,6 +580,6 @@ def log(x: Lanes) -> Lanes:
 
 @formula
 def mills_ratio(x: Lanes) -> Lanes:
-    """The normal upper tail over the density, for x >= 0; good to 4e-6 or 1e-12."""
+    """The normal upper tail over the density, for x >= 0; good to 1e-6 or 1e-12."""
     u = 4.0 / (x + 4.0)
-    return u * _polynomial(2.0 * u - 1.0, _MILLS_SERIES, 1.0, 8 if x.bits == 32 else 18)
+    return u * _polynomial(2.0 * u - 1.0, _MILLS_SERIES, 1.0, 9 if x.bits == 32 else 18)

@@ -20,7 +20,7 @@ import numpy as np
 from agnz.core import simd
 from agnz.core.arrays import Floats, Ints
 from agnz.core.jit import inline, kernel
-from agnz.core.simd import WIDTH, Slots, Variable, each_size, formula, get, put, span, where
+from agnz.core.simd import WIDTH, Lanes, Slots, Variable, each_size, formula, get, put, span, where
 from agnz.mixture.observations import Rows
 
 _LOG_2_PI = math.log(2.0 * math.pi)
@@ -47,6 +47,11 @@ class Blocks(NamedTuple):
     log_weights: Floats  # (blocks, WIDTH); -inf in a spare lane
     centre: Floats  # taken off the means and the values, to spare digits
     starts: Ints  # (subsets, populations + 1): the first block of each population, then the end
+    # Magnitudes vary together, which costs single precision digits that colours keep. A row that has detected
+    # the `anchor` has `slopes` times that taken off its other values, and uses the cells from `sheared_at`.
+    slopes: Floats
+    anchor: int = 0
+    sheared_at: int = 0
 
 
 class Workspace(NamedTuple):
@@ -92,27 +97,43 @@ def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Int
         rows.is_limit.beyond(row * dims),
     )
     count, at, ends = Variable(row, 0), Variable(row, 0), []
+
+    def is_given(dim: Any) -> bool:
+        return simd.first(values[dim]) <= simd.first(values[dim])
+
     for is_detection in (1, 0):
         for dim in span(0, dims):
             space.dims[count.value] = dim
-            is_given = simd.any_of(values[dim] >= -math.inf)
-            count.value += where(is_given, (is_limit[dim] + is_detection) & 1, 0)
+            count.value += where(is_given(dim), (is_limit[dim] + is_detection) & 1, 0)
         ends.append(count.value)
     detections, measured = ends
     for target in span(0, targets.shape[0]):
         space.dims[measured + target] = targets[target]
+    is_full, anchor = width > dims, blocks.anchor
+
+    def noise_of(i: Any, j: Any) -> Lanes:
+        return where(is_full | ((i <= j) & (i >= j)), noise[where(is_full, i * dims, 0) + j], 0.0)
+
+    is_sheared = is_given(anchor) & (is_limit[anchor] < 1)
+    first_cell = where(is_sheared, blocks.sheared_at, 0)
+    anchor_value, anchor_noise = values[anchor] - blocks.centre[anchor], noise_of(anchor, anchor)
     for slot in span(0, measured + targets.shape[0]):
         dim, is_measured = space.dims[slot], slot < measured
-        own, is_full = where(is_measured, dim, 0), is_measured & (width > dims)
-        noise_row = noise.beyond(where(is_full, own * dims, 0))
-        for before in span(0, simd.minimum(slot, measured)):
-            space.cells[at.value] = _cell(dim, space.dims[before]) * stride
-            space.given[at.value] = where(is_full, noise_row[space.dims[before]], 0.0)
+        own = where(is_measured, dim, 0)
+        slope, crossed = blocks.slopes[own], noise_of(own, anchor)
+        for before in span(0, simd.minimum(slot, measured) + 1):
+            other = where(before < measured, space.dims[before], dim)
+            known = where(is_measured, other, 0)
+            shear = slope * noise_of(known, anchor) + blocks.slopes[known] * (crossed - slope * anchor_noise)
+            space.cells[at.value] = (first_cell + _cell(dim, other)) * stride
+            space.given[at.value] = where(
+                is_measured, noise_of(own, known) - where(is_sheared, shear, 0.0), 0.0
+            )
             at.value += 1
-        space.cells[at.value], space.cells[at.value + 1] = ((_cell(dim, dim) + k) * stride for k in (0, 1))
-        space.given[at.value] = where(is_measured, noise_row[own], 0.0)
-        space.given[at.value + 1] = where(is_measured, values[own], 0.0) - blocks.centre[dim]
-        at.value += 2
+        space.cells[at.value] = space.cells[at.value - 1] + stride
+        value = values[own] - where(is_sheared, slope * anchor_value, 0.0)
+        space.given[at.value] = where(is_measured, value, 0.0) - blocks.centre[dim]
+        at.value += 1
     return detections, measured
 
 
@@ -149,8 +170,10 @@ def _truncate(space: Workspace, slot: int, first: int, last: int, size: int) -> 
         ratio, density = simd.mills_ratio(simd.absolute(distance)), simd.exp(-0.5 * (square + _LOG_2_PI))
         above = where(is_tail, simd.maximum(ratio, _PRECISIONS[ratio.bits].tiny), 1.0 - density * ratio)
         hazard = where(is_tail, 1.0, density) / above
-        # Far in the tail the difference is lost to rounding, and the limit acts as a detection.
-        excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.25, above, hazard - distance)
+        # Far in the tail the difference is lost to rounding, and its asymptotic series is used.
+        small = ratio * ratio
+        series = above * (1.0 - small * (1.0 - small * (4.0 - 27.0 * small)))
+        excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.12, series, hazard - distance)
         own[0], own[1] = own[0] * (hazard * excess), 1.0 / (scale * excess)
         fit[_WEIGHT] += simd.log(where(is_tail, simd.NORMAL_PEAK * above, above))
         fit[_CHI2] += where(is_tail, square, 0.0)
@@ -171,7 +194,7 @@ def _score(
             for j in span(lo, hi):
                 at = diagonal.value = diagonal.value + j + 2
                 gain = factor[at] * factor[at + 1]
-                prior = table[space.cells[at]] + precision.tiny / precision.epsilon
+                prior = table[space.cells[at]] + space.given[at] + precision.tiny / precision.epsilon
                 rounding.value += prior * (gain * gain + factor[at]) + simd.absolute(
                     gain * space.given[at + 1]
                 )

@@ -83,7 +83,26 @@ def in_blocks(
     cells.reshape(len(source), -1)[:] = packed[components].T
     log_weights = np.where(components < 0, -np.inf, mixture.log_weights[components]).astype(dtype)
     ranges = starts[n_populations * np.arange(len(members))[:, None] + np.arange(n_populations + 1)]
-    return Blocks(cells, log_weights, centre, ranges), components
+    return Blocks(cells, log_weights, centre, ranges, np.zeros(mixture.dims)), components
+
+
+def in_sheared_blocks(mixture: Mixture, population: Ints, n_populations: int, target: int) -> Blocks:
+    """Single-precision blocks, anchored on the dimension that says most about the others, but for `target`."""
+    typical = mixture.covariances.mean(axis=0)
+    variances = np.diagonal(typical) + 1e-300
+    explained = -np.log(np.maximum(1 - typical**2 / variances / variances[:, None], 1e-12)).sum(axis=0)
+    explained[target] = -np.inf
+    anchor, shear = int(explained.argmax()), np.eye(mixture.dims)
+    slopes = typical[anchor] / variances[anchor]
+    slopes[[anchor, target]] = 0.0
+    shear[:, anchor] -= slopes
+    plain, sheared = (
+        in_blocks(each, np.arange(len(mixture))[None], population, n_populations, np.float32)[0]
+        for each in (mixture, mixture.transformed(shear))
+    )
+    cells = aligned((2 * len(plain.cells), *plain.cells.shape[1:]), np.float32)
+    np.concatenate([plain.cells, sheared.cells], out=cells)
+    return plain._replace(cells=cells, slopes=slopes, anchor=anchor, sheared_at=len(plain.cells))
 
 
 def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]:
@@ -91,7 +110,9 @@ def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]
     if projection is None:
         return blocks, blocks.cells
     dims = projection.shape[1]
-    return blocks._replace(centre=np.zeros(dims)), aligned((row_start(dims), *blocks.cells.shape[1:]))
+    return blocks._replace(centre=np.zeros(dims), slopes=np.zeros(dims)), aligned(
+        (row_start(dims), *blocks.cells.shape[1:])
+    )
 
 
 def condition_blocks(

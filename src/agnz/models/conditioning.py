@@ -12,12 +12,12 @@ from agnz.core.simd import WIDTH
 from agnz.core.threads import map_ranges
 from agnz.mixture import Mixture, Observations
 from agnz.mixture.kernels import Blocks, Conditionals
-from agnz.mixture.posterior import condition_blocks, in_blocks
+from agnz.mixture.posterior import condition_blocks, in_blocks, in_sheared_blocks
 from agnz.models.coordinates import REDSHIFT
 from agnz.redshift import MixturePDF
 
-# Rows conditioned at once: few enough for their components to stay in the cache.
-_ROWS_AT_ONCE = 2048
+# Rows x components of p(z) that are held at once, before the faint ones are merged.
+_CELLS_AT_ONCE = 1 << 20
 # A row is done again in double precision if the log weights of a population with more than a thousandth of
 # the odds might be out by this much. The estimate is cautious: class probabilities stay within about 1e-4.
 _MOST_ROUNDING, _LOG_UNIMPORTANT = 1e-3, -7.0
@@ -76,7 +76,8 @@ class Conditioner:
             )
             return log_odds, chi2, pdf
 
-        log_odds, chi2, pdfs = zip(*map_ranges(work, len(rows), _ROWS_AT_ONCE), strict=True)
+        step = min(max(_CELLS_AT_ONCE // len(self._arrangement.labels), 256), 8192)
+        log_odds, chi2, pdfs = zip(*map_ranges(work, len(rows), step), strict=True)
         return Conditioned(np.concatenate(log_odds), np.concatenate(chi2), MixturePDF.concatenate(pdfs))
 
     def log_odds(self, rows: Observations, log_factors: Floats) -> Floats:
@@ -87,9 +88,8 @@ class Conditioner:
     def _arrangement(self) -> _Arrangement:
         order = np.argsort(~self.in_pdf, kind="stable")
         every, rank = np.arange(len(self.mixture))[None], order.argsort()[self.population]
-        single, double = (
-            in_blocks(self.mixture, every, rank, len(order), dtype)[0] for dtype in (np.float32, np.float64)
-        )
+        single = in_sheared_blocks(self.mixture, rank, len(order), REDSHIFT)
+        double, _ = in_blocks(self.mixture, every, rank, len(order), np.float64)
         lanes = np.diff(single.starts[0]) * self.in_pdf[order] * WIDTH
         return _Arrangement(single, double, order, self.class_of[order].repeat(lanes))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from agnz.core import simd
 from agnz.core.arrays import Floats, Ints
-from agnz.core.jit import inline, kernel
+from agnz.core.jit import kernel
 from agnz.core.simd import (
     WIDTH,
     Lanes,
@@ -291,8 +291,9 @@ def _plan(mass: float, negligible: float, space: Scratch, blocks: int, limits: R
         reach = sigma * simd.sqrt(2.0 * (strength - _LOG_OUT_OF_REACH))
         # A quintic's error grows as the sixth power of the spacing.
         spacing = minimum(maximum(simd.rough_exp((_LOG_STRONG - strength) * (1.0 / 6.0)), _FINEST), _COARSEST)
-        # The far tail of a component outside the range changes faster than its core.
-        stride = spacing * _NODES_A_STEP * sigma / maximum(simd.absolute(mean - nearest) * precision, 1.0)
+        # A far tail that reaches into the range changes faster than a core, and so does any curve in z.
+        rate = precision * (1.0 + simd.absolute(mean - nearest) * precision)
+        stride = spacing * _NODES_A_STEP / where(is_log, rate + 2.0, rate)
         log_height = log_weight + log_precision + math.log(simd.NORMAL_PEAK)
         fields = mean - reach, mean + reach, stride, mean, log_height, -0.5 * precision * precision
         is_strong = (strength > log_negligible) & (weight > 0.0)
@@ -392,13 +393,6 @@ _TABLE_ERROR, _TABLE_FLOOR = 1e-3, 1e-5
 _CLOSE_ENOUGH = 4e-4
 
 
-@inline
-def _sums(space: Scratch, is_double: bool, blocks: int, u: float, above: int) -> tuple[float, float, float]:
-    if is_double:
-        return _sums_at(space.doubles, blocks, u, above)
-    return _sums_at(space.singles, blocks, u, above)
-
-
 @kernel
 def describe(
     start: int,
@@ -430,7 +424,7 @@ def describe(
         for j in range(truths.shape[1]):
             out.scores[row, j] = crps(truths[simd.lesser(row, len(truths) - 1), j], table, n_nodes)
         if out.peaks.shape[1]:
-            find_peaks(table, n_nodes, out.peaks, row)
+            find_peaks(table, n_nodes, out.peaks.shape[1] // 3, out.peaks, row)
         find_quantiles(table, n_nodes, levels, mine)
 
         is_double = refinement == DOUBLE or mass <= _LEAST_MASS_FOR_SINGLES
@@ -451,7 +445,11 @@ def describe(
                 u = math.log(z + limits.offset) if is_log else z
                 # Halley's method, kept in a bracket. From the table's guess one step is the rule.
                 for _ in range(100):
-                    share, density, slope = _sums(space, is_double, blocks, u, above)
+                    share, density, slope = (
+                        _sums_at(space.doubles, blocks, u, above)
+                        if is_double
+                        else _sums_at(space.singles, blocks, u, above)
+                    )
                     miss = target - share if above else share - target
                     if abs(miss) < 1e-15 * mass:
                         break
@@ -476,7 +474,11 @@ def describe(
         while j < len(edges):
             signed = 0.0 if edges[j] <= limits.u_min else 1.0 - above
             if limits.u_min < edges[j] < limits.u_max:
-                share = _sums(space, is_double, blocks, edges[j], above)[0]
+                share = (
+                    _sums_at(space.doubles, blocks, edges[j], above)[0]
+                    if is_double
+                    else _sums_at(space.singles, blocks, edges[j], above)[0]
+                )
                 signed = (ceiling - share if above else share - floor) / mass
             if signed > 0.99 and not above:
                 previous, above = previous - 1.0, 1

@@ -230,7 +230,7 @@ def _describe_rows(
         for j in range(truths.shape[1]):
             out.scores[row, j] = crps(truths[min(row, len(truths) - 1), j], room, n_knots)
         if out.peaks.shape[1]:
-            find_peaks(room, n_knots, out.peaks, row)
+            find_peaks(room, n_knots, out.peaks.shape[1] // 3, out.peaks, row)
 
 
 @kernel

@@ -12,12 +12,11 @@ import numpy as np
 
 from agnz.core import simd
 from agnz.core.arrays import Floats, Ints
-from agnz.core.jit import inline
 from agnz.core.simd import WIDTH, Lanes, Variable, count_blocks, formula, load, rows_of, span, store, where
 
 Z, CDF, DENSITY, SLOPE, CURVATURE = _FIELDS = range(5)
 # What is asked of a point that is sought, and then what is found there.
-_TARGET, _LO, _HI, _T, _FOUND_Z, _FOUND_CDF, _FOUND_DENSITY = _POINT_FIELDS = range(7)
+_TARGET, _LO, _HI, _T, _FOUND_Z, _FOUND_CDF, _FOUND_DENSITY, _SUMMIT = _POINT_FIELDS = range(8)
 # The outline has two entries a node: its own, then the turning point before the next node or its own again.
 # So the density is monotonic from one entry to the next.
 _HEIGHT, _TURN = range(2)
@@ -187,8 +186,7 @@ def crps(truth: float, table: Table, n_nodes: int) -> float:
     return simd.first(outside + simd.total(score.value))
 
 
-@formula
-def _trace_outline(threshold: float, table: Table, n_nodes: int) -> int:
+def _trace_outline(threshold: Lanes, table: Table, n_nodes: int) -> int:
     """Returns the number of runs above `threshold`, and lists the steps at which each begins and ends."""
     heights, turns = rows_of(table.outline, [_HEIGHT, _TURN])
     count = Variable(n_nodes, 0)
@@ -248,10 +246,9 @@ def _summit(table: Table, start: Any, stop: Any) -> tuple[Lanes, Lanes]:
     )
 
 
-@formula
-def _measure_runs(threshold: float, table: Table, n_nodes: int, count: int) -> float:
+def _measure_runs(threshold: Lanes, table: Table, n_nodes: int, count: int) -> float:
     """Find where each run begins, ends and passes half its height. Returns the highest point's redshift."""
-    targets, los, his, summits = rows_of(table.points, [_TARGET, _LO, _HI, _T])
+    targets, los, his, summits = rows_of(table.points, [_TARGET, _LO, _HI, _SUMMIT])
     turns = rows_of(table.outline, [_TURN])[0]
     for run in span(0, count):
         start, stop = table.runs[2 * run], table.runs[2 * run + 1]
@@ -268,18 +265,23 @@ def _measure_runs(threshold: float, table: Table, n_nodes: int, count: int) -> f
     return simd.first(_summit(table, count.matching(0), 2 * n_nodes)[1])
 
 
-@inline
-def find_peaks(table: Table, n_nodes: int, found: Floats, row: int) -> None:
+@formula
+def find_peaks(table: Table, n_nodes: int, max_peaks: int, found: Floats, row: int) -> None:
     """Fill in a row of `Description.peaks`."""
-    threshold, points = 1.0 / (table.values[Z, n_nodes - 1] - table.values[Z, 0]), table.points
+    threshold, out = 1.0 / (table.values[n_nodes - 1] - table.values[0]), found.beyond(row * found.shape[1])
     count = _trace_outline(threshold, table, n_nodes)
-    found[row, 0], found[row, 1] = count, _measure_runs(threshold, table, n_nodes, count)
-    for column in range(2, simd.lesser(found.shape[1], 2 + 3 * count), 3):
-        best, most = 0, -math.inf
-        for run in range(count):
-            probability = points[_FOUND_CDF, 4 * run + 1] - points[_FOUND_CDF, 4 * run]
-            if probability > most:
-                best, most = run, probability
-        found[row, column], found[row, column + 1] = points[_T, best], simd.clip(most, 0.0, 1.0)
-        found[row, column + 2] = points[_FOUND_Z, 4 * best + 3] - points[_FOUND_Z, 4 * best + 2]
-        points[_FOUND_CDF, 4 * best] = math.inf
+    out[0], out[1] = count, _measure_runs(threshold, table, n_nodes, count)
+    summits, z, cdf = rows_of(table.points, [_SUMMIT, _FOUND_Z, _FOUND_CDF])
+    for rank in span(0, simd.minimum(count, max_peaks)):
+        best, most = Variable(count, 0), Variable(cdf, -math.inf)
+        for run in span(0, count):
+            probability = cdf[4 * run + 1] - cdf[4 * run]
+            best.value = where(simd.first(probability) > simd.first(most.value), run, best.value)
+            most.value = simd.maximum(most.value, probability)
+        peak, at = out.beyond(2 + 3 * rank), 4 * best.value
+        peak[0], peak[1], peak[2] = (
+            summits[best.value],
+            simd.clip(most.value, 0.0, 1.0),
+            z[at + 3] - z[at + 2],
+        )
+        cdf[at] = math.inf
