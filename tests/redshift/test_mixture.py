@@ -196,3 +196,28 @@ def test_a_row_is_bitwise_independent_of_its_neighbours_and_of_threads():
 def test_bad_construction_is_refused(call, message):
     with pytest.raises(AgnzError, match=message):
         call()
+
+
+def test_describe_is_within_a_thousandth_and_keeps_the_digits_of_both_tails(case):
+    _, pdf = case
+    edges = [-np.inf, 0.31, 1.0, 1.0, 5.0, np.inf]
+    quantiles, _, bins = pdf.describe(SEVEN, edges)
+    assert_allclose(1 + quantiles, 1 + pdf.quantile(SEVEN), rtol=1e-3)
+    assert_allclose(bins, pdf.bin_probabilities(edges), atol=1e-5)
+    one = MixturePDF.from_dense([[1.0]], 2.5, 0.0625, **LINEAR).describe([], [0, 0.5, 4.5, 5])[2]
+    assert_allclose(one[0, ::2], stats.norm.sf(8) - stats.norm.sf(10), rtol=1e-4)
+
+
+@pytest.mark.parametrize("sigma", [0.02, 0.1, 0.3, 1.0])
+def test_the_table_follows_a_lone_component_that_the_range_cuts(sigma):
+    means = np.linspace(-3 * sigma, 2.1 + 3 * sigma, 300)[:, None]
+    pdf = MixturePDF.from_dense(np.ones((300, 1)), means, sigma**2, z_min=0, z_max=7, log_offset=1.0)
+    assert_allclose(pdf.cdf_at(pdf.quantile(SEVEN, exact=False)), np.tile(SEVEN, (300, 1)), rtol=0, atol=2e-4)
+
+
+def test_several_classes_can_be_taken_together():
+    reference, labels = random_mixtures("linear"), np.arange(20) % 3
+    pdf = reference.pdf(labels=labels, class_names=("lerg", "herg", "qso"))
+    reference.weights *= labels < 2
+    assert_allclose(pdf.for_class("lerg", "herg").cdf([1, 3]), reference.pdf().cdf([1, 3]), atol=1e-4)
+    assert_allclose(pdf.class_share("lerg", "herg"), 1 - pdf.class_share("qso"), atol=1e-5)

@@ -25,6 +25,7 @@ from agnz.mixture.observations import Rows
 
 _LOG_2_PI = math.log(2.0 * math.pi)
 _BLOCKS_IN_CACHE = 8
+_UNROLLED = 14  # Measurements beyond this many take slower loops, which are quicker to compile.
 # What `Workspace.fits` holds of each block. The log weight becomes a weight once it is normalised.
 _WEIGHT, _CHI2, _ROUNDING = range(3)
 _FIT_SIZE = 3
@@ -34,10 +35,9 @@ class _Precision(NamedTuple):
     epsilon: float  # Below this share of its prior value, a conditional variance is rounding error.
     tiny: float
     huge: float
-    unrolled: int  # Measurements beyond this many take slower loops, which are quicker to compile.
 
 
-_PRECISIONS = {32: _Precision(1e-7, 1e-30, 1e30, 14), 64: _Precision(1e-15, 1e-150, 1e300, 8)}
+_PRECISIONS = {32: _Precision(1e-7, 1e-30, 1e30), 64: _Precision(1e-15, 1e-150, 1e300)}
 
 
 class Blocks(NamedTuple):
@@ -141,7 +141,7 @@ def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Int
 def _eliminate(space: Workspace, cells: Floats, slot: int, at: int, first: int, last: int, size: int) -> None:
     """Row `slot` of the factor of each live block, from the entries that begin `at`, as for a detection."""
     precision = _PRECISIONS[cells.bits]
-    for j in each_size(slot, precision.unrolled):
+    for j in each_size(slot, _UNROLLED):
         entries: Any = {} if isinstance(j, int) else Slots(space.spare)
         for place in span(first, last):
             table, factor = Slots(cells, space.live[place]), Slots(space.factor, (place - first) * size)
@@ -354,7 +354,7 @@ def _add_gradients(
     `space.inverse` holds them packed, with the last slot first.
     """
     own = row_start(slot) + slot
-    for n in each_size(measured - 1 - slot, _PRECISIONS[sums.bits].unrolled):
+    for n in each_size(measured - 1 - slot, _UNROLLED):
         column: Any = {} if isinstance(n, int) else Slots(space.spare)
         product: Any = {} if isinstance(n, int) else Slots(space.spare, measured + 2)
         for entry in span(0, count):

@@ -78,9 +78,9 @@ def in_blocks(
     centre = mixture.means.mean(axis=0) if dtype == np.float32 else np.zeros(mixture.dims)
     cells = aligned((len(source), starts[-1], WIDTH), dtype)
     with np.errstate(over="ignore"):  # The kernel then finds that it needs double precision.
-        packed = mixture.covariances.reshape(len(mixture), -1).take(source, axis=1).astype(dtype)
-        packed[:, of_mean] = centre - mixture.means
-    cells.reshape(len(source), -1)[:] = packed[components].T
+        packed = mixture.covariances.take(components[:, None] * mixture.dims**2 + source)
+        packed[:, of_mean] = centre - mixture.means[components]
+        cells.reshape(len(source), -1)[:] = packed.T
     log_weights = np.where(components < 0, -np.inf, mixture.log_weights[components]).astype(dtype)
     ranges = starts[n_populations * np.arange(len(members))[:, None] + np.arange(n_populations + 1)]
     return Blocks(cells, log_weights, centre, ranges, np.zeros(mixture.dims)), components
@@ -151,7 +151,10 @@ def condition(
     members = observations.members_of(mixture)
     if not all(0 <= target < mixture.dims for target in targets):
         raise AgnzError(f"the targets {list(targets)} are not all among the {mixture.dims} dimensions")
-    blocks, _ = in_blocks(mixture, members, np.zeros(len(mixture), np.int64), 1, np.float64)
+    is_used = np.bincount(observations.rows.subset, minlength=len(members)) > 0
+    blocks, _ = in_blocks(
+        mixture, np.where(is_used[:, None], members, -1), np.zeros(len(mixture), np.int64), 1, np.float64
+    )
     width, no_factors = members.shape[1] if components else 0, np.zeros((1, len(observations)))
     found = condition_blocks(
         blocks, observations, no_factors, np.array(targets, np.int64), count_blocks(width)
