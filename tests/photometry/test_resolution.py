@@ -99,7 +99,7 @@ def test_a_mapping_file_may_serve_several_tables(tmp_path):
 
 
 def test_every_unused_photometric_column_is_named():
-    unused = ["fiberMag_u", "Jmag", "F814W_flux", "gmag", "hsc_g", "modelMag_g"]
+    unused = ["fiberMag_u", "Jmag", "Ks", "F814W_flux", "gmag", "hsc_g", "modelMag_g"]
     quiet = ["fiberMagErr_u", "e_Jmag", "q_W3", "snr_w3", "w1_w2", "image_id", "extinction_u", "extinction_g"]
     text = notes(WISE | SDSS | dict.fromkeys(unused + quiet, MAGS), QUASAR)
     left_out = " ".join(note for note in text.split(". ") if note.startswith(("Left out", "Found no")))

@@ -27,6 +27,8 @@ from agnz.photometry.units import is_blank_unit, real_magnitudes
 # Fewer odd rows than this are odd sources, to be flagged by the model, and no sign of a wrong column.
 ENOUGH_ROWS = 5
 _HIGHEST_REDSHIFT = 8.0
+# A longer name is no band's, and would be slow to search.
+_LONGEST_NAME = 200
 _MATRIX = -1
 _NULL_WORD = r"\s*(?i:|[+-]?nan|null|none|na|n/a|#n/a|<na>|indef|missing|masked|-+|\.+|\*+|\?|\\n)\s*"
 
@@ -107,7 +109,7 @@ class Sample(Numbers):
 
     def __init__(self, table: pa.Table) -> None:
         super().__init__(table)
-        self.names = self.schema.names
+        self.names = [name for name in self.schema.names if len(name) <= _LONGEST_NAME]
         self.has_enough_rows = len(table) >= ENOUGH_ROWS
         self.answers: dict[tuple[str, bool], bool] = {}
         self._fields = {field.name: field for field in self.schema}

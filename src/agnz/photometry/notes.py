@@ -186,14 +186,18 @@ def _on_unknown_columns(
         elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text) or _BAND_NAME.search(text):
             is_name = sample.holds_text(name) and not re.search("mag|flux", text)
             others += [] if is_name else [name]
+        elif text in ("b", "v", "j", "h", "k", "ks") and name[0].isupper() and not sample.width(name):
+            others += [name] if sample.holds_magnitudes(name, if_empty=False) else []
     for band in (band for band in lacking if len(band) > 1):
-        pattern = rf"(?i)(?<![a-z\d]){re.escape(band)}(?!\d)"
+        words = OWNERS[band].words.items() if band in OWNERS else ()
+        spellings = [re.escape(band), *(word for word, meant in words if meant == band and len(word) > 2)]
+        pattern = rf"(?i)(?<![a-z\d])({'|'.join(spellings)})(?!\d)"
         if similar := [name for name in others if re.search(pattern, name)]:
             others = [name for name in others if name not in similar]
             remedy = option("columns", {band: similar[0]})
             yield f"Found no {band}; if it is {' or '.join(similar)}, add {remedy}."
     if others:
-        j_band = next((name for name in others if re.match(r"(?i)(.*_)?j_?(mag|ap)", name)), None)
+        j_band = next((name for name in others if re.match(r"(?i)(.*_)?j(_?mag|ap|$)", name)), None)
         remedy = option("columns", {"twomass_j": j_band} if j_band else {"BAND": "COLUMN"})
         yield (
             f"Left out {listing(others, _MOST_NAMED)}: to use one, add {remedy}"
@@ -242,8 +246,8 @@ def _on_dust(plan: ColumnMap) -> Iterator[str]:
         is_placed = plan.context.positions or plan.context.galactic
         assumed = "the usual E(B-V) at each row's latitude" if is_placed else f"E(B-V) = {TYPICAL_EBV}"
         yield (
-            f"No dust column, so {assumed} is assumed, and the rows are flagged. Add {option('ebv')} (a column, "
-            f"a number or sfd), or {option('dereddened', True)} if the photometry is corrected already."
+            f"No dust column, so {assumed} is assumed, and the rows are flagged. Add {option('ebv')} "
+            f"(a column, a number or sfd), or {option('dereddened', True)} if they are corrected already."
         )
 
 

@@ -164,7 +164,7 @@ def frequency_in_name(name: str) -> tuple[float | None, str | None, bool]:
 
 def _frequency_in_description(description: str) -> float | None:
     """The MHz of a description that names exactly one frequency."""
-    found = re.findall(r"(?i)(?<![\d.])(\d{1,6}(?:\.\d+)?)[ -]?([MG])Hz", description)
+    found = re.findall(r"(?i)(?<![\d.])(\d{1,6}(?:\.\d+)?)[ -]?([MG])Hz", description[:1000])
     said = {float(number) * (1000 if prefix in "Gg" else 1) for number, prefix in found}
     return mhz if len(said) == 1 and RADIO_MHZ[0] <= (mhz := said.pop()) <= RADIO_MHZ[1] else None
 
@@ -224,7 +224,8 @@ def radio_readings(known: Recognition) -> list[Reading]:
             order, usual_unit, usual_mhz = -1, None, REFERENCE_MHZ
         elif is_flux and mhz:
             is_g4jy = mhz == REFERENCE_MHZ and sample.first(["g4jy_name", "s_nvssorsumss"])
-            order, usual_unit, usual_mhz = len(_CUSTOMS), "Jy" if is_g4jy else None, mhz
+            usual_unit = "Jy" if is_g4jy else "mJy" if re.search("(?i)nvss|first", name) else None
+            order, usual_mhz = len(_CUSTOMS), mhz
         elif described and in_janskys and not re.search(_NOT_TOTAL, f"{column} {description}".lower()):
             order, usual_unit, usual_mhz = len(_CUSTOMS), None, described
         else:
@@ -265,7 +266,7 @@ def _surveys_own_flux(sample: Sample) -> Reading | None:
         return None
     frequency: float | tuple[Place, float] | None = survey.frequency_mhz
     if (name := survey.frequency.find(sample.schema)) and not sample.width(name):
-        given = stated_unit(sample.schema.field(sample.names.index(name))) or survey.frequency.unit
+        given = stated_unit(sample.schema.field(sample.schema.names.index(name))) or survey.frequency.unit
         if given and (scale := convert(given, "MHz")):
             frequency = Place(name), scale
     unit = frequency_in_name(column)[1]

@@ -158,8 +158,14 @@ _SDSS, _WISE, _DECAM = _words("", "u g r i z"), _numbered("w", "w"), _words("dec
 _PS1, _HSC, _LSST = _words("ps1_", "g r i z y"), _words("hsc_", "g r i z y"), _words("lsst_", "u g r i z y")
 _GALEX, _W1_W2 = _words("", "nuv fuv"), _words("", "w1 w2")
 _IRAC_MICRONS = {"3.6": "irac1", "4.5": "irac2", "5.8": "irac3", "8.0": "irac4"}
-_IN_LEGACY = "flux_ivar_{} brickid brickname ls_id legacy_id mw_transmission_{} dered_mag_{} release+type"
-_IN_DES = "coadd_object_id quick_object_id wavg_mag_psf_{} extended_class_coadd extended_class_{} ebv_sfd98"
+_IN_LEGACY = (
+    "flux_ivar_{} brickid brickname ls_id legacy_id mw_transmission_{} dered_mag_{} release maskbits photsys"
+)
+_IN_DES = (
+    "coadd_object_id quick_object_id wavg_mag_psf_{} extended_class_coadd extended_class_{} ebv_sfd98 "
+    "imaflags_iso_{} nepochs_{} tilename mag_auto_{}_dered"
+)
+_GAIA = {"G": "gaia_g", "BP": "gaia_bp", "RP": "gaia_rp"}
 _IN_2MASS = "2MASS Qfl 2M d2M AllWISE qph JRDFLAG tmass_key"
 _WISE_ARTEFACTS = FlagColumn("cc_flags", "cc_flags ccf", "artefact", (2, 4))
 _MERGED_CLASS = ShapeColumn("type", "mergedClass Mclass", (-2, -1), (1, 1))
@@ -263,7 +269,7 @@ _RECORDS = (
             Spelling("{}mpro", "vega", "{}sigmpro_error {}mpro_sigma", words=_WISE),
             # LoTSS
             Spelling("{}Mag", "ab", markers="Total_flux Source_Name", exact=str, words=_WISE),
-            Spelling("{}mag", "vega", "{}sigm", words=_WISE),
+            Spelling("{}mag", "vega", "{}sigm d{}", words=_WISE),
             # The script of Glowacki et al., and a radio source typed on the command line
             Spelling("{}", "vega", "{}e", "{}err {}e radio_flux_mjy", exact=str.lower, words=_WISE),
         ),
@@ -416,8 +422,8 @@ _RECORDS = (
             Spelling("phot_{}_mean_mag", "vega", "phot_{}_mean_flux_over_error"),
             Spelling("gaia_phot_{}_mean_mag", "vega", "gaia_phot_{}_mean_flux_over_error"),
             Spelling("gaia_{}_mag", "vega", "gaia_{}_flux_snr"),
-            Spelling("{}mag", "vega", markers="BPmag RPmag Plx", exact=str,
-                     words={"G": "gaia_g", "BP": "gaia_bp", "RP": "gaia_rp"}),
+            Spelling("{}mag", "vega", markers="BPmag RPmag Plx", exact=str, words=_GAIA),
+            Spelling("{}", "vega", markers="BP+RP", exact=str, words=_GAIA),
         ),
     ),
     Survey(
