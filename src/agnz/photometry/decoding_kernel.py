@@ -47,8 +47,10 @@ def _is_flux_filler(value: float) -> bool:
 @inline
 def _is_all_nines(value: float) -> bool:
     """Such as 9.99999 or 999.99."""
-    power = 10.0 ** round(math.log10(value))
-    return power >= 10 and 1e-8 * power < power - value < 0.0101
+    power = 10.0
+    while power < value and power < 1e6:
+        power *= 10
+    return 1e-8 * power < power - value < 0.0101
 
 
 @inline
@@ -87,7 +89,7 @@ def _from_magnitude(
         return math.nan, math.nan, False, _is_faulty(spread) or not is_filler
 
     pogson *= rule.scale
-    bend = rule.softening**2 / pogson if rule.softening else 0.0
+    bend = rule.softening * rule.softening / pogson if rule.softening else 0.0
     # An error of 99 or 999 is a null where that marks a limit; elsewhere it marks a failure.
     if 0 < spread < (9 if rule.lists_limits else 90):
         return pogson - bend, max(LN_FLUX_PER_MAG * (pogson + bend) * spread, SMALLEST_ERROR), False, False
@@ -140,7 +142,8 @@ def decode_cells(
 ) -> None:
     """Fill `out` (flux and error), `is_limit` and `flags`. Any input but `values` may be empty, for none."""
     rule = rules[0]
-    for row, value in enumerate(values):
+    for row in range(len(values)):
+        value = values[row]
         out[0, row], out[1, row], is_limit[row], flags[row] = math.nan, math.nan, False, 0
         if len(applies) and not applies[row]:
             continue
@@ -171,7 +174,7 @@ def decode_cells(
         if limit:
             error = flux / LIMIT_SIGMAS
         elif math.isnan(error):
-            error = math.sqrt(rule.noise**2 + (rule.floor * flux) ** 2)
+            error = math.sqrt(rule.noise * rule.noise + (rule.floor * flux) * (rule.floor * flux))
             raised |= 0 if rule.is_auxiliary or rule.is_feature else _ASSUMED
         if len(brightening):
             error *= brightening[row]
