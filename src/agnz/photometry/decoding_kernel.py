@@ -92,7 +92,8 @@ def _from_magnitude(
     bend = rule.softening * rule.softening / pogson if rule.softening else 0.0
     # An error of 99 or 999 is a null where that marks a limit; elsewhere it marks a failure.
     if 0 < spread < (9 if rule.lists_limits else 90):
-        return pogson - bend, max(LN_FLUX_PER_MAG * (pogson + bend) * spread, SMALLEST_ERROR), False, False
+        error = LN_FLUX_PER_MAG * (pogson + bend) * spread
+        return pogson - bend, error if error > SMALLEST_ERROR else SMALLEST_ERROR, False, False
     if value == 0 or value == -1 or (spread >= 90 and not rule.lists_limits):
         return math.nan, math.nan, False, _is_faulty(spread)
     return (
