@@ -117,6 +117,7 @@ def test_cells_keep_their_meaning(cells, expected, opened):
 @pytest.mark.parametrize("rows", [7, 1000])
 def test_a_type_may_change_in_the_last_row(rows, kept_bytes, opened, tiny_blocks, monkeypatch):
     monkeypatch.setattr(formats, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("agnz.catalogue.text._CHUNK_COLUMN_BYTES", 0)
     source = opened("a,b,c,d\n" + "1,1.50,,5\n" * 200 + "2.5,bad,1237652943176138869,007\n")
     table = pa.concat_tables(source.chunks(rows))
     assert table.schema == source.schema

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +27,7 @@ FLUX_NOTES = {
     "description": r"(?<!1\.4)(?<!1\.4 )[MG]Hz|\bAB\b",
 }
 _NO_TEXT = pa.nulls(1, pa.string())[0]
+_as_array = lru_cache(from_numpy)
 
 type Kinds = frozenset[str]
 
@@ -90,7 +92,7 @@ def _all_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def _without(text: pa.Array, blanks: Sequence[str]) -> pa.Array:
-    is_blank = pc.is_in(text, from_numpy(blanks))
+    is_blank = pc.is_in(text, _as_array(tuple(blanks)))
     return pc.if_else(is_blank, _NO_TEXT, text) if is_blank.true_count else text
 
 

@@ -346,7 +346,7 @@ def _header(schema: pa.Schema, row: Row, n_rows: int, meta: Meta, name: str | No
     """Text that a header cannot hold is escaped there, and kept exactly in AGNZTEXT."""
     header = fits.BinTableHDU(name=name).header
     header.update(NAXIS1=_record(row).itemsize, NAXIS2=n_rows, TFIELDS=len(row), LONGSTRN="OGIP 1.0")
-    cards, exact, described = {}, {}, []
+    cards, exact, described = dict[str, Any](), dict[str, str](), []
     taken = {name.casefold() for name in schema.names if name == _printable(name)[:60]}
     for number, (field, storage) in enumerate(zip(schema, row, strict=True), 1):
         notes = {key: (field.metadata or {}).get(note, b"").decode() for key, note in _NOTES.items()}
@@ -355,7 +355,12 @@ def _header(schema: pa.Schema, row: Row, n_rows: int, meta: Meta, name: str | No
         label = label if label == field.name else columns.unused_name(label, taken)
         exact |= {stated[key]: notes[key] for key in stated} | {label: field.name}
         repeat = storage.size or (math.prod(storage.shape) if storage.shape else "")
-        column = {"TTYPE": label, "TFORM": f"{repeat}{storage.code}", **stated, "TNULL": storage.null}
+        column: dict[str, Any] = {
+            "TTYPE": label,
+            "TFORM": f"{repeat}{storage.code}",
+            **stated,
+            "TNULL": storage.null,
+        }
         column["TZERO"] = storage.zero or None
         if len(storage.shape) > 1 or storage.shape == (1,):
             column["TDIM"] = f"({','.join(map(str, reversed(storage.shape)))})"

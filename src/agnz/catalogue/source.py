@@ -152,13 +152,10 @@ class Source:
             if file.read and (file.held is None or is_retyped):
                 tables = file.read(stored, start)
             else:
-                tables = [
-                    (
-                        file.held
-                        if file.held is not None
-                        else _open_file(self.paths[number], **self._options).held
-                    )[start:]
-                ]
+                held: pa.Table = file.held
+                if held is None:
+                    held = _open_file(self.paths[number], **self._options).held
+                tables = [held[start:]]
             for table in tables:
                 for name, value in file.constants.items():
                     table = table.append_column(name, pa.repeat(value, len(table)))
@@ -196,7 +193,10 @@ def open_catalogue(source: Any, *, hdu: int | str | None = None, format: str | N
     picked = re.fullmatch(r"(.+)\[([^][]+)\]", place)
     if picked and hdu is None and Path(picked[1]).is_file() and not Path(place).exists():
         places, hdu = [picked[1]], picked[2]
-    options = {"hdu": int(hdu) if isinstance(hdu, str) and hdu.isdecimal() else hdu, "format": format}
+    options: dict[str, Any] = {
+        "hdu": int(hdu) if isinstance(hdu, str) and hdu.isdecimal() else hdu,
+        "format": format,
+    }
     paths, files, room = find_files(places, format), [], formats.KEPT_BYTES
     for path, constants in zip(paths, _partition_values(places, paths), strict=True):
         file = _open_file(path, **options)

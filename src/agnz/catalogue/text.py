@@ -32,6 +32,7 @@ from agnz.core.threads import ordered_map
 FIRST_BLOCK_BYTES = 1 << 17
 BLOCK_BYTES = 4 << 20
 _HEADER_BYTES = 8 << 20
+_CHUNK_COLUMN_BYTES = 8 * 8192
 _SUMMARY_LABELS = ("Total", "TOTAL", "Totals", "Sum", "Mean", "Average", "Median")
 _FLOATS = frozenset(["double", "string"])
 _in_parallel = partial(ordered_map, at_most=formats.READING_THREADS)
@@ -85,7 +86,8 @@ class TextRows:
         """Read every row, to settle the types."""
         layout, size, kept = self.layout, 0, list[pa.Table]()
         kinds = {column.name: self._possible_kinds(column) for column in layout.schema}
-        blocks = self._blocks()
+        # One chunk of a very wide table outweighs what is usually kept, so letting go would save nothing.
+        room, blocks = max(formats.KEPT_BYTES, _CHUNK_COLUMN_BYTES * len(kinds)), self._blocks()
         # The first block shows which columns hold floats, which pyarrow then converts directly.
         first = [self._typed(kinds, block) for block in islice(blocks, 1)]
         later = _in_parallel(partial(self._typed, first[0][0] if first else kinds), blocks)
@@ -93,7 +95,7 @@ class TextRows:
             kinds = {name: kinds[name] & found[name] for name in kinds}
             self._block_rows.append(len(table))
             size += table.get_total_buffer_size()
-            kept = [*kept, table] if size <= formats.KEPT_BYTES else []
+            kept = [*kept, table] if size <= room else []
         for name in layout.unused:
             if "null" not in kinds[name]:
                 raise AgnzError(
@@ -106,7 +108,7 @@ class TextRows:
         )
         # Numbers can be widened, but their spelling is gone, so a column that became text is read again.
         texts = [column.name for column in schema if is_text(column.type)]
-        is_usable = size <= formats.KEPT_BYTES and all(
+        is_usable = size <= room and all(
             table[name].type in (pa.string(), pa.null()) for table in kept for name in texts
         )
         held = (

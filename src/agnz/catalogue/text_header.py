@@ -110,7 +110,7 @@ def find_layout(start: str, delimiters: str = "\t;,| ") -> TextLayout:
         raise AgnzError("it has no header line; put the names of its columns above the first row")
     header, given, delimiter, _ = max(headers, key=lambda found: _score(found, has_tabs="\t" in seen))
     units, offset = _units_under(header, delimiter, [line for line in lines if line.end > header.end])
-    rows = [cells for line in body if line.end > offset and any(cells := line.cells(delimiter))]
+    rows = [row for line in body if line.end > offset and any(row := line.cells(delimiter))]
     width, complete = _usual_width(rows), [row for row in rows if len(row) >= len(given)]
     cells = [[row[n] for row in rows if n < len(row) and row[n]] for n in range(max(width, len(given)))]
     if any(cells[len(given) :]) or (header.is_comment and 0 < width < len(given)):

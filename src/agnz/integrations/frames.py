@@ -22,7 +22,7 @@ from agnz.pipeline.pdf_files import PdfStorage
 _SAMPLED_PARTITIONS = 64
 
 
-class ListDtype(pd.ArrowDtype):  # type: ignore[misc]
+class ListDtype(pd.ArrowDtype):
     """Arrow lists that Parquet files record as objects: pandas cannot read back its own name for them."""
 
     def __str__(self) -> str:
@@ -32,7 +32,7 @@ class ListDtype(pd.ArrowDtype):  # type: ignore[misc]
         return ListArray
 
 
-class ListArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
+class ListArray(pd.arrays.ArrowExtensionArray):
     @property
     def dtype(self) -> ListDtype:
         return ListDtype(self.__arrow_array__().type)

@@ -23,7 +23,7 @@ from agnz.core.columns import floats, make_table, to_numpy
 from agnz.core.errors import AgnzError, option, require
 from agnz.core.files import PathLike, atomic_path
 from agnz.core.threads import ordered_map
-from agnz.models import CHUNK_ROWS, Prediction
+from agnz.models import CHUNK_ROWS, Prediction, Predictor
 from agnz.pipeline.resume import require_finished
 from agnz.redshift import QuantilePDF, RedshiftPDF
 from agnz.redshift.quantiles import LEVELS
@@ -64,7 +64,7 @@ def redshift_grid(z_range: tuple[float, float], step: float | None) -> Floats:
 def row_summaries(prediction: Prediction, *, with_classes: bool = True) -> dict[str, Any]:
     """What is stored beside each p(z). The median lets a reader check that rows still match the result's."""
     origin = prediction.origin
-    classes = origin.get("classes", ()) if isinstance(origin, dict) else origin.model.classes
+    classes = origin.model.classes if isinstance(origin, Predictor) else prediction.meta.get("classes", ())
     names = {"z_median": "z_median", "zmode": "z_peak", "quality_flags": "quality_flags"}
     names |= {f"p_{name}": f"p_{name}" for name in classes if with_classes}
     return {name: prediction.arrow[column] for name, column in names.items()}
