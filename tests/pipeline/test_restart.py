@@ -94,7 +94,7 @@ def test_a_missing_middle_part_is_redone_from_any_format(sources, expected, suff
         ({"model": "glowacki2017-lda"}, "the model"),
         ({"z_edges": [2]}, "z_edges="),
         ({"keep": ["id"]}, "keep="),
-        ({"assumed_error": 0.2}, "options for reading"),
+        ({"columns": {"w1": "w1mpro"}}, "options for reading"),
         ({"part_rows": 40}, "part_rows="),
         ({"pdf": "pz/"}, "pdf="),
         ({}, "the input"),

@@ -253,8 +253,8 @@ def _text_buffers(array: NDArray[Any]) -> list[pa.Buffer]:
     """Offsets and UTF-8 bytes of fixed-width text."""
     unicode = array.dtype.kind == "U"
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-    codes = array[:, None].view(np.uint32 if unicode else np.uint8)
-    if np.all(codes < 128):
+    codes: NDArray[Any] = array[:, None].view(np.uint32 if unicode else np.uint8)
+    if codes.max(initial=0) < 128:
         lengths = np.strings.str_len(array)
         content = codes[np.arange(codes.shape[1]) < lengths[:, None]].astype(np.uint8, copy=False).tobytes()
     else:
