@@ -91,6 +91,16 @@ def test_columns_that_differ_only_in_case_stay_with_their_surveys(sky, order):
     assert bands["ps1_g"].error and bands["gaia_g"].error and "ps1_r" in bands
 
 
+def test_an_optical_table_that_carries_wise_too_leaves_the_earlier_photometry_in_place(sky):
+    field, surveys = sky
+    infrared = match(field.radio, surveys["wise"])
+    joined = surveys["ps1"] | {"w1mpro": surveys["ps1"]["gmag"] - 5.8, "w1sigmpro": surveys["ps1"]["e_gmag"]}
+    table = match(infrared, joined).table
+    np.testing.assert_array_equal(table["w1mpro"].filled(0), infrared.table["w1mpro"].filled(0))
+    assert np.ma.median(table["match_w1mpro"] - table["w1mpro"]) == pytest.approx(0.1)
+    assert "match_flags_ps1" in table.colnames
+
+
 def test_gaias_proper_motion_outranks_wises():
     position = {"ra": [10.0], "dec": [0.0]}
     gaia = position | {"phot_g_mean_mag": [19.0], "parallax": [0.1], "parallax_error": [0.3], "pmra": [0.2]}

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from agnz.crossmatch import Mask, MatchResult
 
 
+_MASK_CHUNK_ROWS = 2**16
+
 RaColumn = Annotated[
     str | None, typer.Option("--ra", metavar="COLUMN", help="Right ascension, if it is not recognised.")
 ]
@@ -235,14 +237,13 @@ def mask_command(
     from agnz.core.files import check_distinct
     from agnz.core.threads import ordered_map
     from agnz.crossmatch.masks import mask_columns
-    from agnz.crossmatch.reference import CHUNK_ROWS
     from agnz.photometry.positions import require_positions
 
     options.start_computing(threads)
     source = open_catalogue(catalogue)
     check_distinct([*source.paths, *_mask_paths(mask, mask_outside)], [output])
     positions = require_positions(source.schema, ra, dec)
-    positions.check(source.head(CHUNK_ROWS))
+    positions.check(source.head(_MASK_CHUNK_ROWS))
     masks = _load_masks(mask, mask_outside, mask_radius, mask_frame)
 
     def flag(chunk: pa.Table) -> pa.Table:
@@ -253,7 +254,7 @@ def mask_command(
         open_writer(output, overwrite=overwrite, meta=source.meta) as writer,
         progress("Masking", source.n_rows) as advance,
     ):
-        for chunk in ordered_map(flag, source.chunks(CHUNK_ROWS)):
+        for chunk in ordered_map(flag, source.chunks(_MASK_CHUNK_ROWS)):
             writer.write(chunk)
             counts.update({name: pc.sum(chunk[name]).as_py() or 0 for name in masks})
             n_rows += len(chunk)

@@ -1,7 +1,6 @@
 """From positions to counterparts, in a local catalogue or through a TAP service; and sky masks."""
 
-from agnz.crossmatch.masks import Mask, apply_masks, read_mask
-from agnz.crossmatch.matching import match
-from agnz.crossmatch.result import MatchFlag, MatchResult, RadiusCurve
+import lazy_loader
 
-__all__ = ["Mask", "MatchFlag", "MatchResult", "RadiusCurve", "apply_masks", "match", "read_mask"]
+# The names of __init__.pyi are imported on first use, since flags and pixel masks need no Numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -209,7 +209,7 @@ def _from_displaced(n_targets: int, real: Candidates, displaced: SideCones, chan
     covered = pool.covered(counts, real)
     # Where the pool holds few sources, the whole catalogue's mean takes over.
     on_field = covered[displaced.parent]
-    mean = (len(chance) + 0.5) / max(on_field.sum(), 1)
+    mean = (len(chance) + 0.5) / max(int(on_field.sum()), 1)
     pooled = (pool.around(counts) + 2) / (pool.around(on_field) + 2 / mean)
     per_cone = (pool.own(counts) + _POOL_WEIGHT) / (pool.own_cones + _POOL_WEIGHT / pooled)
     return Background(per_cone / (np.pi * displaced.cones.radius[0] ** 2), covered, chance)

@@ -177,7 +177,7 @@ def fit_hosts(targets: Targets, real: Candidates, background: Background) -> Hos
         expected = np.pi * counted**2 * background.density[fitted].sum()
         unrelated = len(sample) - np.sum(is_host * is_sampled)
         prior_expected = _DENSITY_PRIOR * background.density.mean() / cut_out.expected_density
-        return replace(model, density_scale=(unrelated + _DENSITY_PRIOR) / (expected + prior_expected))
+        return replace(model, density_scale=float((unrelated + _DENSITY_PRIOR) / (expected + prior_expected)))
 
     def with_magnitudes(model: HostModel, is_host: Floats) -> HostModel:
         unrelated = np.maximum(sampled - _histogram(bins, is_host * is_sampled), 0)
@@ -274,14 +274,15 @@ def choose(
         pair = nearest_pair
     else:
         pair = real.least(np.where(real.separation <= (radius or np.inf), -probabilities, np.inf), n)
+    reach = radius or np.inf
     is_chosen = real.same_object_as(pair)
     probability = np.bincount(real.cone, probabilities * is_chosen, n)
-    is_accepted = nearest.separation <= radius if min_probability is None else probability >= min_probability
+    is_accepted = nearest.separation <= reach if min_probability is None else probability >= min_probability
     pair = np.where(is_accepted, pair, -1)
     # An unmatched source is ambiguous if it probably has a host, but no candidate stands out.
     ambiguous = (has_host - probability >= _RIVAL_PROBABILITY) & ((pair >= 0) | (has_host >= 0.5))
     if min_probability is None:
-        ambiguous |= np.bincount(real.cone[(real.separation <= radius) & ~is_chosen], minlength=n) > 0
+        ambiguous |= np.bincount(real.cone[(real.separation <= reach) & ~is_chosen], minlength=n) > 0
     low_snr = ~of_pair(real.passes_cut, pair, True)
     pair[low_snr] = -1
     row, probability = of_pair(real.row, pair, -1), np.where(pair >= 0, probability, 0.0)

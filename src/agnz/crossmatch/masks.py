@@ -16,7 +16,6 @@ from agnz.core.arrays import Bools, Floats
 from agnz.core.columns import find_column, from_numpy, make_table
 from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
-from agnz.crossmatch.cones import ConeIndex, Cones
 from agnz.photometry.positions import factor, find_positions, numbers, require_positions, stated_unit
 
 type Contains = Callable[[Floats, Floats], Bools]
@@ -35,6 +34,8 @@ class Mask:
 
 
 def _circles(source: Any, radius: float | None) -> Contains:
+    from agnz.crossmatch.cones import ConeIndex, Cones
+
     table = as_arrow(source)
     if not (positions := find_positions(table.schema)):
         raise AgnzError("a mask is a MOC, a HEALPix map, or a table of circles with the columns ra and dec")

@@ -40,7 +40,7 @@ from agnz.crossmatch.reference import (
     no_progress,
 )
 from agnz.crossmatch.result import MatchFlag, MatchResult
-from agnz.photometry import BANDS, SURVEYS
+from agnz.photometry import BANDS, SURVEYS, photometry_columns
 from agnz.photometry.positions import PositionColumns, factor, require_positions
 
 # How far the curves against radius reach, unless `radius` is larger.
@@ -48,6 +48,7 @@ _CURVE_ARCSEC = 15.0
 # What a further match needs to know of each source.
 _CARRIED = ("best_ra", "best_dec", "source_error_arcsec", "source_size_arcsec")
 _VERDICT = ("match_probability", "match_separation", "match_flags")
+_MOTION = r"(e_)?(parallax|plx|pmra|pmdec?)(_ivar|_error)?"
 
 _SURROUNDINGS, _W1_BEAM = 90.0, 6.1
 # A neighbour must come this near the survey's depth, or the reference is cut or confusion-limited there.
@@ -182,7 +183,7 @@ def match(
     kept = [
         require_column(reference.schema, name, asked_by="keep") for name in keep or reference.schema.names
     ]
-    label = photometry.survey or re.sub(r"\W", "_", reference.name.partition(".")[0])[:24].lower()
+    label = photometry.label or re.sub(r"\W", "_", reference.name.partition(".")[0])[:24].lower()
 
     earlier = None
     if not (ra or dec) and _continues_a_chain(rows.schema, label):
@@ -234,9 +235,12 @@ def match(
         reading["limits"] = f"{depths} ({photometry.depth_origin})"
     elif faint.any():
         notes.append("infrared-faint sources have no limits, as no magnitude comes with its error column")
+    protected = [*searched.positions.columns, FLUX]
     if earlier is None:
         rows = _supersede_photometry(rows, counterparts.schema, notes)
-    output = _join(rows, counterparts, searched.positions, [fluxes, mask_table, verdict])
+    else:
+        protected += photometry_columns(rows.schema)
+    output = _join(rows, counterparts, protected, [fluxes, mask_table, verdict])
     settings = {
         "method": "nearest" if by_distance else "likelihood",
         "radius": choice.radius and float(choice.radius),
@@ -473,23 +477,23 @@ def _supersede_photometry(rows: pa.Table, counterparts: pa.Schema, notes: list[s
     if not rivals:
         return rows
     surveys = [survey for survey in SURVEYS.values() if bands.issuperset(survey.bands)]
-    marks = " ".join(column.names for survey in surveys for column in (*survey.flags, *survey.shapes))
-    rivals += [name for name in others.names if name.lower() in marks.lower().split()]
+    marks = [flag.names for survey in surveys for flag in survey.flags]
+    marks += [shape.names for survey in surveys for shape in survey.shapes]
+    rivals += [name for name in others.names if name.lower() in " ".join(marks).lower().split()]
     notes.append(f"the input's own photometry in these bands now ends in _input ({rivals[0]}_input, ...)")
     return append_columns(rows, rows.select(rivals)).drop_columns(rivals)
 
 
-def _join(
-    rows: pa.Table, counterparts: pa.Table, positions: PositionColumns, added: list[pa.Table]
-) -> pa.Table:
-    """On a clash the input's column gains `_input`, unless a model or a user would then miss it."""
+def _join(rows: pa.Table, counterparts: pa.Table, kept: list[str], added: list[pa.Table]) -> pa.Table:
+    """On a clash the input's column gains `_input`; but for names in `kept`, the counterpart's gives way."""
     names = counterparts.schema.names
-    kept = [*positions.columns, FLUX]
+    motions = {name for name in names if re.fullmatch(_MOTION, name.lower())}
+    kept_names = {name for name in names if name.casefold() in map(str.casefold, kept)} - motions
     # Other surveys' proper motions are far coarser than those that come with a parallax and its error.
     if find_column(rows.schema, "parallax", "Plx") and not find_column(names, "parallax_error", "e_Plx"):
-        kept += [name for name in names if re.fullmatch(r"(e_)?(parallax|pmra|pmdec?)(_ivar)?", name.lower())]
+        kept_names |= motions
     taken = {name.casefold() for part in (rows, *added) for name in part.schema.names}
-    renamed = {name: f"match_{name}" for name in kept if name.casefold() in taken}
+    renamed = {name: f"match_{name}" for name in kept_names if name.casefold() in taken}
     # Letter case alone tells Pan-STARRS's gmag from Gaia's Gmag.
     own_bands = {found.value.column.casefold(): band for band, found in catalogued_bands(rows.schema).items()}
     for band, found in catalogued_bands(counterparts.schema).items():

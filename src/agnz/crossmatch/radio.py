@@ -85,8 +85,8 @@ def _outnumber_the_sky(flux: Floats, ra: Floats, dec: Floats) -> bool:
     """Whether the brighter half of these sources (mJy) is far more than their area holds at any frequency."""
     if not np.isfinite(ra).any() or (median := np.median(flux)) < 100:
         return False
-    width = min(np.nanmax(angle) - np.nanmin(angle) for angle in (ra, (ra + 180) % 360))
-    square_degrees = max(width * (np.nanmax(dec) - np.nanmin(dec)), 1)
+    width = min(float(np.nanmax(angle) - np.nanmin(angle)) for angle in (ra, (ra + 180) % 360))
+    square_degrees = max(float(width * (np.nanmax(dec) - np.nanmin(dec))), 1)
     # Several times the counts at 150 MHz, and a few more for the parts of one bright source.
     return bool(np.sum(flux >= median) > 4 + 5 * (median / 1000) ** -1.2 * square_degrees)
 
@@ -373,16 +373,17 @@ def _filled(error: Floats) -> Floats:
 def make_targets(sources: RadioSources) -> Targets:
     rows = np.flatnonzero(np.isfinite(sources.ra))
     rows = rows[np.argsort(curve_place(sources.ra[rows], sources.dec[rows]))]
-    ra, dec, size, identified = (a[rows] for a in (sources.ra, sources.dec, sources.size, sources.identified))
+    ra, dec = sources.ra[rows], sources.dec[rows]
+    size, identified = sources.size[rows], sources.identified[rows]
     known_size = np.nan_to_num(size)
     apparent_size = known_size if sources.beam is None else np.fmax(known_size, sources.beam[rows])
     island = None if sources.island is None else sources.island[rows]
     distance, may_be_lobe = _companions(ra, dec, apparent_size, island)
     has_companion, extended = np.isfinite(distance), size > _EXTENDED_ARCSEC
-    kind = np.select(
+    kind: Ints = np.select(
         [identified, has_companion | sources.multi_component[rows], extended, np.isnan(size)],
         [SourceKind.IDENTIFIED, SourceKind.MULTI_COMPONENT, SourceKind.EXTENDED, SourceKind.UNKNOWN_SIZE],
-        SourceKind.COMPACT,
+        SourceKind.COMPACT.value,
     )
     # The radio error and size say nothing of how far a counterpart is from itself in another survey.
     is_radio = ~identified

@@ -55,7 +55,7 @@ class ReferencePhotometry:
     """A reference's bands, as far as a match needs them: to weigh candidates, cut them, and give limits.
 
     `survey` is the key in `SURVEYS` of the catalogue, or None if it has no known band.
-    `usual_density` is that survey's, per square arcsec.
+    `usual_density` is that survey's, per square arcsec, and `label` names it among a chain's surveys.
     """
 
     def __init__(
@@ -70,10 +70,13 @@ class ReferencePhotometry:
         ranked = [b for end in _RANKING_ORDER for b in self.bands if b.rpartition("_")[2] == end]
         main_band = next(iter([*ranked, *self.bands]), None)
         self.ranking = self.bands[main_band] if main_band else None
-        self.survey = self.ranking and self.ranking.survey
+        self.survey = self.ranking.survey if self.ranking else None
+        # A table of optical sources may carry their WISE photometry as well.
+        optical = [self.bands[band].survey for band in ranked if band != _RANKING_ORDER[0]]
+        self.label = next(iter(optical), self.survey)
         per_square_degree = self.survey and SURVEYS[self.survey].sources_per_square_degree
         self.usual_density = per_square_degree / 3600**2 if per_square_degree else None
-        self.ranking_column = self.ranking and self.ranking.value.column
+        self.ranking_column = self.ranking.value.column if self.ranking else None
         if magnitude:
             self.ranking_column = require_column(schema, magnitude, asked_by="magnitude")
             by_column = {found.value.column: found for found in self.bands.values()}
