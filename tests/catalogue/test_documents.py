@@ -17,6 +17,7 @@ from agnz.core.errors import AgnzError
 
 def test_a_workbook_with_a_title_units_and_several_sheets(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Made on Monday"])
     sheet = book.create_sheet("Sources")
     for row in (
         ["My sample"],

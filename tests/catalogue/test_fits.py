@@ -78,7 +78,7 @@ def test_extensions_scaling_and_the_rarer_kinds_of_table(tmp_path):
     ragged = fits.BinTableHDU.from_columns([fits.Column("x", "PE()", array=[[1.0], [2.0, 3.0]])])
     path = tmp_path / "in.fits"
     fits.HDUList([fits.PrimaryHDU(np.ones((40, 40))), fits.ImageHDU(), scaled, text, ragged]).writeto(path)
-    assert "first table" in open_catalogue(path).notes[0]
+    assert "read table 2 of" in open_catalogue(path).notes[0]
     for source in (open_catalogue(path), open_catalogue(path, hdu="scaled"), open_catalogue(f"{path}[2]")):
         assert_array_equal(floats(source.read()["x"]), [11, np.nan])
     assert open_catalogue(path, hdu=3).read()["x"].to_pylist() == [1.5]

@@ -125,6 +125,7 @@ def open_excel(path: Path, format: str, hdu: int | str | None) -> TableFile:
             f"{path} is a zip archive or a damaged spreadsheet; unpack it, or save it as CSV"
         ) from None
     sheets = [(number, name, book.get_sheet_by_name(name)) for number, name in enumerate(book.sheet_names, 1)]
+    sheets.sort(key=lambda one: -one[2].height * one[2].width)  # a sheet of notes often comes first
     sheet, notes = choose_table(path, [one for one in sheets if one[2].height], hdu)
     # A spreadsheet holds every number as a float, of which 15 digits count.
     return _from_rows(

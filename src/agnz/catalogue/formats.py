@@ -163,7 +163,7 @@ def choose_table[Table](
         raise AgnzError(f"{path} holds the tables {listed}; choose one, as in '{path.name}[1]'")
     for number, name, table in tables:
         if hdu in (None, number) or str(hdu).strip("/").casefold() == name.casefold():
-            note = f"read the first table of {listed}; for another, write '{path.name}[{tables[-1][0]}]'"
+            note = f"read table {number} of {listed}; for another, write '{path.name}[{tables[-1][0]}]'"
             return table, [note] if hdu is None and len(tables) > 1 else []
     raise AgnzError(f"{path} has no table {hdu}; its tables are {listed}")
 
