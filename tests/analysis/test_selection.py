@@ -192,3 +192,21 @@ def test_a_sample_totals_its_paths_and_keeps_every_row():
 def test_bad_absorption_calls_are_refused(options):
     with pytest.raises(AgnzError):
         absorption(gaussian_prediction([1.0], 0.1), **options)
+
+
+def test_a_legacy_surveys_cut_reads_northern_and_southern_rows():
+    rng, rows = np.random.default_rng(0), 300
+    table = {
+        "release": np.tile([9010, 9011], rows // 2),
+        "ebv": np.zeros(rows),
+        "z_spec": rng.uniform(1, 2, rows),
+    }
+    for letter in "grz":
+        table |= {f"flux_{letter}": rng.lognormal(2, 0.3, rows), f"flux_ivar_{letter}": np.full(rows, 100.0)}
+    bands = ["decam_g", "decam_r", "decam_z", "bass_g", "bass_r", "mzls_z"]
+    training = {f"{band}_ab_nmgy": table[f"flux_{band[-1]}"] for band in bands} | {"z_spec": table["z_spec"]}
+    model = agnz.train(training, bands=bands, components=1)
+    too_faint = np.sum(22.5 - 2.5 * np.log10(table["flux_r"]) >= 20.3)
+    for band in ("r", "decam_r", "bass_r"):
+        result = select(table, model, z_range=(1, 2), brighter_than={band: 20.3})
+        assert (result.left_out["unanswered"], result.left_out["too_faint"]) == (0, too_faint)

@@ -15,6 +15,7 @@ from agnz.analysis.inputs import (
     Run,
     Truth,
     Watch,
+    band_meant,
     bands_read,
     increasing,
     magnitude_reader,
@@ -413,7 +414,7 @@ def _choose_grouping(run: Run, truth: Truth, by: str, edges: Sequence[float] | N
         return _by_range("z", lambda rows, known: known.z, edges or _REDSHIFT_EDGES)
     if key == "z_median" and run.z_range:
         return _by_range(key, lambda rows, known: rows.z_median, edges or _REDSHIFT_EDGES)
-    if key == "magnitude" or key in bands_read(run):
+    if key == "magnitude" or band_meant(run, key) in bands_read(run):
         band = reference_band(run) if key == "magnitude" else key
         magnitudes = magnitude_reader(run, band)
         return _by_range(band, lambda rows, known: magnitudes(rows), edges or _MAGNITUDE_EDGES)

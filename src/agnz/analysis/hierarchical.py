@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band
+from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band, with_twin
 from agnz.analysis.stacking import ModelError, Stack, bin_centres, correlation, in_bins
 from agnz.analysis.statistics import Reservoir, Sorted, posterior_peak
 from agnz.core.arrays import Floats, Ints
@@ -243,8 +243,11 @@ class HierarchicalFit:
                 f"There is no hierarchical estimate: the p(z) of {run.name} is no known posterior."
             )
         elif run.find_model() and run.column_map:
+            read = bands_read(run)
             # The bands that samples are usually limited by.
-            self._bands = list(dict.fromkeys([reference_band(run), *({"radio"} & set(bands_read(run)))]))
+            self._bands = list(
+                dict.fromkeys([*with_twin(reference_band(run), read), *({"radio"} & set(read))])
+            )
             self._column_map = run.column_map
             run.read_columns(self._column_map)
         else:

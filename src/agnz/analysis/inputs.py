@@ -28,7 +28,17 @@ from agnz.models.labels import (
     label_of,
     unused_redshift_column,
 )
-from agnz.photometry import BANDS, WISE, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
+from agnz.photometry import (
+    BANDS,
+    SURVEYS,
+    WISE,
+    ColumnMap,
+    Photometry,
+    ReadKeywords,
+    ReadOptions,
+    Request,
+    resolve,
+)
 from agnz.photometry.units import FLUX_UNITS
 from agnz.pipeline import check_distinct, open_predictions, open_rows
 from agnz.redshift import MixturePDF, RedshiftPDF
@@ -485,9 +495,20 @@ class Truth:
         return Known.of(z, *distinct_texts(rows.table[self.class_column]), self._run)
 
 
+def with_twin(band: str, present: Sequence[str]) -> list[str]:
+    """The band, then its twin if that is present: Legacy Surveys rows are in one or the other."""
+    north = SURVEYS["legacy"].north
+    twin = north.get(band) or next((south for south in north if north[south] == band), "")
+    return [band, twin] if twin in present else [band]
+
+
 def quoted_magnitudes(photometry: Photometry, band: str) -> Floats:
     """Dereddened, in Vega for WISE and otherwise AB. An upper limit counts as its value."""
-    return photometry.magnitude(band, "vega" if band in WISE else "ab")[0]
+    own, *twin = (
+        photometry.magnitude(name, "vega" if name in WISE else "ab")[0]
+        for name in with_twin(band, photometry.bands)
+    )
+    return np.where(np.isnan(own), twin[0], own) if twin else own
 
 
 def bands_read(run: Run) -> list[str]:
@@ -517,14 +538,22 @@ def band_column_map(run: Run, band: str, column: str | None = None) -> ColumnMap
         options = replace(options, columns={**options.columns, band: column}, frequency=1400.0)
     aperture = run.model.request.aperture if run.model else "psf" if _is_for_optical_sources(run) else "model"
     if run.column_map and not column and band in bands_read(run):
-        column_map = run.column_map.only([band])
+        column_map = run.column_map.only(with_twin(band, bands_read(run)))
     else:
         column_map = resolve(run.head, Request((known[band],), aperture), options, strict=False)
     run.read_columns(column_map)
     return column_map
 
 
-def magnitude_reader(run: Run, band: str) -> Reader:
+def band_meant(run: Run, name: str) -> str:
+    """A band that was read, by its name or, where no other survey has such a filter, by its letter."""
+    read = bands_read(run)
+    alike = [band for band in read if band.split("_")[-1] == name]
+    return alike[0] if alike and name not in read and set(alike) <= set(with_twin(alike[0], read)) else name
+
+
+def magnitude_reader(run: Run, name: str) -> Reader:
+    band = band_meant(run, name)
     column_map = band_column_map(run, band)
     return lambda rows: quoted_magnitudes(column_map.extract(rows.table), band)
 
