@@ -369,6 +369,3 @@ def _moved(mixture: Mixture, keep: int, freed: int, split: int) -> Mixture:
     covariances[halves] = covariances[split] - np.outer(step, step)
     weights[halves] = weights[split] / 2
     return Mixture.from_weights(weights, means, covariances)
-
-
-Sample = WeightedRows  # Until its importers have moved.

@@ -15,12 +15,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
-from agnz.mixture.em import Sample, Settings, run_em
+from agnz.mixture.em import (
+    Settings,
+    WeightedRows,
+    clustered_start,
+    objective,
+    rough_gaussian,
+    run_em,
+    split_and_merge,
+    spread_of,
+    thinned,
+)
 from agnz.mixture.gaussians import MAX_COMPONENTS, Mixture
 from agnz.mixture.observations import Observations
 from agnz.mixture.posterior import condition
-from agnz.mixture.split_merge import objective, split_and_merge
-from agnz.mixture.start import clustered_start, rough_gaussian, spread_of, thinned
 
 _LARGEST = 1e100
 _ROWS_AT_ONCE = 16_384
@@ -126,7 +134,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
         rng = np.random.default_rng(self.random_state)
         is_warm = self.warm_start and hasattr(self, "mixture_")
         rows = self._rows(X, _noise(y, Xcov), projection, is_limit, reset=not is_warm)
-        sample, held_out = Sample(rows, _checked_weights(sample_weight, len(rows))), None
+        sample, held_out = WeightedRows(rows, _checked_weights(sample_weight, len(rows))), None
         self._check_parameters(sample)
         if self.validation_fraction:
             is_held = rng.permutation(len(rows)) < max(1, self.validation_fraction * len(rows))
@@ -280,7 +288,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
     def _derived(self, mixture: Mixture) -> ExtremeDeconvolution:
         return ExtremeDeconvolution(len(mixture), random_state=self.random_state)._holding(mixture)
 
-    def _check_parameters(self, sample: Sample) -> None:
+    def _check_parameters(self, sample: WeightedRows) -> None:
         for name in ("n_components", "max_iter", "n_init", "n_iter_no_change", "batch_size"):
             value = getattr(self, name)
             if not (name == "batch_size" and value is None) and not (
@@ -323,7 +331,7 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
             **self._fixed(self.n_components),
         )
 
-    def _start(self, sample: Sample, rng: np.random.Generator) -> Mixture:
+    def _start(self, sample: WeightedRows, rng: np.random.Generator) -> Mixture:
         k, d = self.n_components, sample.observations.dims
         shapes = {"weights": (k,), "means": (k, d), "covariances": (k, d, d)}
         given = {

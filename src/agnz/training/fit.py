@@ -44,8 +44,9 @@ _SURVEY_GAPS, _SPARSE_ROWS, _BAND_GAPS = 0.25, 0.1, 0.35
 # A group of rows whose class fractions are all within `_ALIKE` of the whole's stays with the rest.
 _MOST_STRATA, _SMALLEST_STRATUM, _ALIKE = 8, 30, 0.15
 MOST_DOUBLINGS, _MOST_SIZING_ROWS, _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 4, 100_000, 160, 30
-# A doubling of the components must gain this much in ln p(redshift, class | photometry) for each row.
-_WORTHWHILE = 0.005
+# A doubling of the components must gain this much in ln p(redshift, class | photometry) for each row, and
+# this much for each component. Averaging the members makes up a smaller gain, at far less cost.
+_WORTHWHILE, _WORTHWHILE_EACH = 0.005, 1e-4
 # POOR_FIT marks what fits worse than all but this share of the training rows, and by this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.005, 1.5
 
@@ -190,7 +191,7 @@ def choose_components(problem: Problem, is_held: Bools, rng: np.random.Generator
         labels = share_out(fitted, components)
         score = held_out.log_score(fit_by_em(fitted, labels, rng), labels)
         on_try()
-        if score < best_score + _WORTHWHILE:
+        if score < best_score + max(_WORTHWHILE, _WORTHWHILE_EACH * components):
             break
         best, best_score = components, score
     return best
