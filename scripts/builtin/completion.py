@@ -96,7 +96,7 @@ def _cell_samples(kind: int, band: int, place: int, brightness: int, n: int, rng
     magnitude = (brightness + rng.uniform(-0.3, 1.3, n)) * _MAGNITUDE_CELL
     z = places * _STARS_IN_CELL if kind == STAR else np.expm1(places * _Z_CELL)
     fluxes = as_seen(simulated_fluxes(kind, z, magnitude, rng), kind, band, magnitude, rng)
-    return np.c_[magnitude_of_flux(fluxes, SOFTENINGS), places]
+    return np.c_[magnitude_of_flux(fluxes / SOFTENINGS, 1.0) - 2.5 * np.log10(SOFTENINGS), places]
 
 
 def _conditioned(samples: np.ndarray, values: np.ndarray, noise: np.ndarray, is_limit: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

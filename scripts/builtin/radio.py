@@ -1,107 +1,209 @@
 """The `radio` model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from agnz.mixture import Mixture, condition
-from agnz.models.coordinates import REDSHIFT
+from agnz.mixture import Mixture
+from agnz.models.populations import Population
 from agnz.models.trained import TrainedModel
-from agnz.photometry import BANDS, SDSS, WISE, Request
-from agnz.training import Recipe
-from agnz.training.fitting import Problem, fit_model
-from agnz.training.rows import TrainingRows, usable
-from scripts.builtin.surveys import Exclude, hidden, training_rows
+from agnz.photometry import SDSS, Photometry
+from scripts.builtin import sky
+from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
+from scripts.builtin.counts import MAGNITUDES, star_counts
+from scripts.builtin.fit import Plan, coverage_of, fit_members
+from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
+from scripts.builtin.spectra import FILTERS, distance_modulus, pick
+from scripts.builtin.tables import NAMES, Rows, merged, read_rows, training_rows
 
-# The weight of a row of each. best_heckman_in_largess repeats rows of LARGESS, so it adds nothing.
-SURVEYS = {"largess": 1.0, "stripe82_vla": 1.0, "g4jy": 1.0, "atlas": 1.0}
-REQUEST = Request(tuple(BANDS[name] for name in (*WISE, "radio", *SDSS)), aperture="model")
-COMPONENTS = {"lerg": 8, "herg": 4, "qso": 5, "sf": 4}
-RECIPE = Recipe(
-    name="radio",
-    description="Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS",
-    credit="LARGESS (Ching et al. 2017), Stripe 82 VLA and ATLAS (compiled by K. Luken), "
-    "G4Jy (White et al.); photometry from WISE and SDSS",
-    members=10,
+COORDINATES = coordinates_of(NAMES, z_offset=0.04)
+CLASSES = ("lerg", "herg", "qso", "sf", "star")
+_RESOLVED, _POINT = (0.98, 0.8), (0.01, 0.06)
+# Each fitted population's class, components and traits. BL Lacs are beamed LERGs.
+FITTED = {
+    "lerg": ("lerg", 9, Population("LERGs", resolved=_RESOLVED, motion=0.0)),
+    "herg": ("herg", 5, Population("HERGs", resolved=(0.95, 0.75), motion=0.0)),
+    "qso": ("qso", 10, Population("quasars", resolved=(0.2, 0.2), motion=0.0)),
+    "sf": ("sf", 5, Population("star-forming galaxies", resolved=_RESOLVED, motion=0.0)),
+    "blazar": ("qso", 3, Population("flat-spectrum quasars", resolved=(0.08, 0.15), motion=0.0)),
+    "bllac": ("lerg", 2, Population("BL Lacs", resolved=(0.4, 0.3), motion=0.0)),
+    "distant lerg": ("lerg", 2, Population("distant LERGs", is_tail=True, resolved=(0.9, 0.7), motion=0.0)),
+    "distant herg": ("herg", 3, Population("distant HERGs", is_tail=True, resolved=(0.8, 0.7), motion=0.0)),
+}
+STARS = Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0)
+PLAN = Plan(
+    components={name: size for name, (_, size, _) in FITTED.items()},
+    start_bands=("g", "i", "w1", "w2", "w3", "radio"),
+    views=Views(
+        [
+            {(): 130, SDSS: 22, ("g", "i"): 28, **OTHER_OPTICAL, (*bands_of("decam")[:4],): 22},
+            {bands_of("wise"): 74, ("w1", "w2"): 17, bands_of("irac", "wise"): 4, bands_of("irac"): 1, ("irac1", "irac2"): 2, (): 2},
+            {("radio",): 50, ("radio", "spectral_index"): 14, (): 36},
+            {**NEAR_INFRARED, (): 200},
+            {**ULTRAVIOLET, (): 300},
+        ],
+        realism=3.0,
+    ),
+    members=8,
+    steps=700,
+    batch=1500,
     focus=0.99,
-    effort=3.5,
-    z_offset=0.04,
-    z_max=7.0,
+    rows=12_000.0,
+    prior_rows=1.0,
 )
-# Most radio sources have no SDSS photometry, and CatWISE has no W3 or W4.
-GAPS = {SDSS: 0.6, ("radio",): 0.4, ("w3", "w4"): 0.15}
+# The share of the prior that each survey stands for, whatever its size.
+SHARES = {"largess": 72, "stripe82_vla": 13, "g4jy": 6, "atlas_des": 9}
+# Flat-spectrum sources are these shares of a 1.4 GHz survey, at these fluxes in mJy.
+BLAZAR_SHARE = {10: 0.005, 30: 0.03, 100: 0.12, 300: 0.2, 1000: 0.22}
+# Of the powerful sources past z = 1, this share are quasars (Willott et al. 2000, MNRAS 316, 449).
+QUASAR_FRACTION = 0.4
+# Distant galaxies are these shares of the whole: fainter HERGs and LERGs, which no spectra here show.
+FAINT_DISTANT_SHARE = 0.015
+CHANCE_STARS = 0.015
+# Star formation gives less than this, as log10 of W/Hz at 1.4 GHz.
+STAR_FORMING_LIMIT = 24.3
+_RADIO, _INDEX = NAMES.index("radio"), NAMES.index("spectral_index")
+_NANOMAGGIES_PER_MJY = 275.42
 
-# The tail continues the galaxies of this redshift along their own magnitude-redshift relation.
-# That is fitted at low redshift, where the optical limit of LARGESS does not yet flatten it.
-TAIL_FROM, RELATION_RANGE = 0.6, (0.05, 0.4)
-TAIL_REDSHIFTS, TAIL_WIDTH = np.array([1.3, 1.8, 2.5, 3.5]), 0.17
-TAIL_SHARES = 0.02 * np.array([0.4, 0.3, 0.2, 0.1])
-# Magnitudes of extra scatter, for colours that nothing in the training rows constrains.
-TAIL_SCATTER = {"w1": 0.15, "w2": 0.25, "w3": 0.5, "w4": 0.5, "radio": 2.0} | dict.fromkeys(SDSS, 0.7)
+
+def millijansky(rows: Rows) -> np.ndarray:
+    return rows.photometry.flux[_RADIO] / _NANOMAGGIES_PER_MJY
 
 
-def fit_radio(exclude: Exclude | None = None, recipe: Recipe = RECIPE) -> TrainedModel:
-    rows = usable(
-        TrainingRows.concatenate(
-            [training_rows(name, REQUEST, exclude, weight) for name, weight in SURVEYS.items()]
-        )
+def log_power(rows: Rows) -> np.ndarray:
+    return np.log10(millijansky(rows) * (1 + rows.z) ** -0.3) + 0.4 * distance_modulus(rows.z) + 7.078
+
+
+def surveys() -> Rows:
+    """The spectroscopic samples. A label lists the populations that a row may be of."""
+    g4jy, legacy = merged(["g4jy", "g4jy_legacy"]), read_rows("g4jy_legacy")
+    shape = dict(zip(legacy.z, legacy.photometry.context["extended"], strict=True))
+    is_resolved = np.array([shape.get(z, np.nan) for z in g4jy.z])
+    label = np.select([(is_resolved == 1) & (g4jy.z > 0.7), (is_resolved == 0) & (g4jy.z > 0.2) & (g4jy.magnitude("decam_r") < 21.5)], ["galaxy", "qso"], "")
+    others = [training_rows(name, "model") for name in SHARES if name != "g4jy"]
+    rows = Rows.concatenate([*others, replace(g4jy, label=label, table=np.full(len(g4jy), "g4jy"))])
+    return rows[np.isfinite(rows.z)]
+
+
+def possible_populations(rows: Rows) -> np.ndarray:
+    is_open, is_galaxy = rows.label == "", np.isin(rows.label, ["", "galaxy"])
+    allowed = {name: rows.label == name for name in FITTED}
+    for name in ("lerg", "herg"):
+        allowed[name] |= is_galaxy
+        allowed[f"distant {name}"] |= is_galaxy & (rows.z > 1)
+    allowed["qso"] |= is_open
+    allowed["sf"] |= is_galaxy & ~(log_power(rows) > STAR_FORMING_LIMIT)
+    return np.transpose(list(allowed.values()))
+
+
+def blazars(others: Rows, rng: np.random.Generator) -> Rows:
+    """Weighted to their share of the sky at each flux."""
+    rows = training_rows("blazars")
+    rows = rows[rows.has("radio") & ~(rows.z > 6)]
+    # A BL Lac with no redshift has outshone its host, so it is farther than those that have one.
+    z = np.where(np.isnan(rows.z) & (rows.label == "bllac"), np.exp(rng.normal(np.log(0.7), 0.6, len(rows))), rows.z)
+    rows = replace(rows, z=z, label=np.where(rows.label == "qso", "blazar", "bllac"))[np.isfinite(z)]
+    edges, logs = np.arange(-1, 6.01, 0.1), np.log10(millijansky(rows))
+    theirs, own = (
+        gaussian_filter1d(np.histogram(np.log10(millijansky(each)), edges, weights=each.weight)[0], 2)
+        for each in (others, rows)
     )
-    problem = Problem.of(with_galaxies_shared_out(rows, recipe), REQUEST, recipe.z_offset, tuple(COMPONENTS))
-    model = with_high_redshift_tail(fit_model(problem, list(COMPONENTS.values()), recipe, gaps=GAPS))
-    is_anchor = np.isin(["z_spec", *REQUEST.names], ["w1", "w2"])
-    provenance = {
-        "credit": recipe.credit,
-        "seed": recipe.seed,
-        "rows_used": len(rows),
-        "components": COMPONENTS,
-    }
-    return replace(model, coverage=replace(model.coverage, is_anchor=is_anchor), provenance=provenance)
+    share = np.interp(logs, np.log10(list(BLAZAR_SHARE)), list(BLAZAR_SHARE.values()))
+    return replace(rows, weight=share / (1 - share) * np.interp(logs, edges[1:] - 0.05, theirs / (own + 1e-9)))
 
 
-def with_galaxies_shared_out(rows: TrainingRows, recipe: Recipe) -> TrainingRows:
-    """Each GALAXY row as a row of each class, weighted by a first fit that sees no u, r or z.
+def distant_galaxies(name: str, log_flux: tuple[float, float], nucleus: float, rng: np.random.Generator) -> Rows:
+    """Simulated hosts on the K-z relation (Willott et al. 2003, MNRAS 339, 173), about hidden nuclei."""
+    n = 2500
+    z = np.minimum(0.9 + rng.gamma(1.5, 0.6 if nucleus > 1 else 0.4, n), 6.0)
+    k = 19.25 + 4.53 * np.log10(z) - 0.31 * np.log10(z) ** 2 + rng.normal(0.2, 0.6, n)
+    hosts = pick("galaxies" if nucleus > 1 else "old galaxies", z, rng)
+    fluxes = hosts + nucleus * np.exp(rng.normal(0, 1.2, (n, 1))) * pick("tori", z, rng)
+    band = FILTERS.index("ukidss_k")
+    fluxes = as_seen(fluxes, GALAXY, band, k - 2.5 * np.log10(fluxes[:, band] / hosts[:, band]), rng).T
+    deep = Photometry.of(FILTERS, fluxes, 0.02 * fluxes + 0.003).only([*bands_of("lsst", "irac", "vista")])
+    wise = measured(Photometry.of(FILTERS, fluxes).only(bands_of("wise")), rng)
+    radio = 10 ** rng.normal(*log_flux, n) * _NANOMAGGIES_PER_MJY
+    parts = [deep, wise, Photometry.of(("radio",), radio[None], 0.05 * radio[None])]
+    arrays = (np.concatenate([getattr(part, field) for part in parts]) for field in ("flux", "error", "is_limit"))
+    photometry = Photometry(tuple(band for part in parts for band in part.bands), *arrays, wise.flags)
+    return Rows.simulated(photometry, z, name, "templates")
 
-    Only those rows have the three bands. Left free, they would let one class take over another's galaxies
-    there, with no labelled row to object.
-    """
-    blinded = replace(
-        rows, photometry=hidden(rows.photometry, np.isin(REQUEST.names, ["u", "r", "z"])[:, None])
-    )
-    problem = Problem.of(blinded, REQUEST, recipe.z_offset, tuple(COMPONENTS))
-    first = fit_model(problem, list(COMPONENTS.values()), replace(recipe, members=2, effort=0.5), gaps=GAPS)
-    is_galaxy = rows.label == "galaxy"
-    galaxies, own = rows[is_galaxy], first.labels != first.classes.index("qso")
-    seen = first.coordinates.observe(blinded.photometry[is_galaxy], galaxies.z)
-    shares = condition(first.mixture[own], seen).weights @ np.eye(len(COMPONENTS))[first.labels[own]]
-    copies = [
-        replace(galaxies, label=np.full(len(galaxies), name), weight=galaxies.weight * share)[share > 0.02]
-        for name, share in zip(COMPONENTS, shares.T, strict=True)
+
+def with_typical_indices(pool: Pool, rng: np.random.Generator) -> Pool:
+    """Spectral indices for the rows without one, from what each kind of source usually has."""
+    is_of = dict(zip(FITTED, pool.allowed.T & (pool.allowed.sum(axis=1) == 1), strict=True))
+    is_bright = pool.truth[:, 1 + _RADIO] < 22.5 - 2.5 * np.log10(100 * _NANOMAGGIES_PER_MJY)
+    kinds = [is_of["blazar"] | is_of["bllac"], is_of["distant herg"], is_of["sf"], is_bright, is_of["qso"]]
+    mean = np.select(kinds, [-0.05, -0.95, -0.7, -0.78, -0.5], -0.6)
+    spread = np.select(kinds, [0.35, 0.2, 0.2, 0.2, 0.4], 0.35)
+    dim, is_real = 1 + _INDEX, pool.is_real[:, 1 + _INDEX]
+    pool.truth[:, dim] = pool.values[:, dim] = np.where(is_real, pool.values[:, dim], rng.normal(mean, spread))
+    pool.noise[:, dim] = np.where(is_real, pool.noise[:, dim], 0.0)
+    return pool
+
+
+@cache
+def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
+    """All the training rows, but for the tables and real bands that are `left_out`."""
+    rng = np.random.default_rng(PLAN.seed)
+    real = sky.shared_out([surveys()], SHARES)
+    is_powerful = (real.table == "g4jy") & (real.z > 1)
+    missing = real.weight[is_powerful] @ np.where(real.label[is_powerful] == "galaxy", -1, 1 / QUASAR_FRACTION - 1)
+    distant = [
+        distant_galaxies("distant herg", (2.85, 0.45), 5.0, rng).totalling(missing),
+        distant_galaxies("distant herg", (1.2, 0.8), 2.0, rng).totalling(100 * FAINT_DISTANT_SHARE),
+        distant_galaxies("distant lerg", (0.4, 0.6), 0.05, rng).totalling(100 * FAINT_DISTANT_SHARE),
     ]
-    return TrainingRows.concatenate([rows[~is_galaxy], *copies])
+    rows = Rows.concatenate([real, blazars(real, rng), *distant]).without_bands(left_out)
+    rows = rows[rows.has("radio") & ~np.isin(rows.table, left_out)]
+    w1, w2 = rows.magnitude("w1"), rows.magnitude("w2")
+    is_bare = np.isin(rows.label, ["qso", "blazar", "bllac"]) | ((rows.label == "") & (w1 - w2 > 0.2) & (rows.z > 0.9))
+    eagerness = np.where(np.isin(rows.label, ["blazar", "bllac"]), 3.0, 1.0)
+    pool = Pool.of(rows, COORDINATES, np.where(is_bare, QUASAR, GALAXY), possible_populations(rows), rng, eagerness)
+    return with_typical_indices(pool, rng)
 
 
-def with_high_redshift_tail(model: TrainedModel) -> TrainedModel:
-    """Components for the radio galaxies beyond z = 1.2, which exist but have next to no spectra here."""
-    rng, coordinates = np.random.default_rng(0), model.coordinates
-    start = coordinates.from_z(np.array(TAIL_FROM))
-    galaxies = [model.classes.index(name) for name in ("lerg", "herg")]
-    points = model.mixture[np.isin(model.labels, galaxies)].sample(100_000, rng)[0]
-    z = coordinates.to_z(points[:, REDSHIFT])
-    points = points[(z > RELATION_RANGE[0]) & (z < RELATION_RANGE[1])]
-    slope = np.polyfit(points[:, REDSHIFT], points, 1)[0]
-    slope[[coordinates.dim(band) for band in WISE]] = slope[coordinates.dim("w1")]
-    slope[coordinates.dim("radio")] = 0.0
+@cache
+def chance_stars() -> Mixture:
+    """Field stars, with a radio flux that has nothing to do with them."""
+    rng, is_bright = np.random.default_rng(PLAN.seed), MAGNITUDES < 21
+    # Bright stars are matched more often than their numbers say: their images are large, and some do shine.
+    chances = star_counts()[is_bright] ** 0.6
+    rows = sky.stars(rng.choice(MAGNITUDES[is_bright], 12_000, p=chances / chances.sum()), rng)
+    rows = rows[rows.table == "published densities"]
+    rows.photometry.flux[_RADIO] = 10 ** rng.normal(0.6, 0.8, len(rows)) * _NANOMAGGIES_PER_MJY
+    rows.photometry.flux[_INDEX] = rng.normal(-0.6, 0.4, len(rows))
+    rows.photometry.error[[_RADIO, _INDEX]] = 0.0
+    pool = Pool.of(rows, COORDINATES, np.full(len(rows), STAR), np.ones((len(rows), 1), bool), rng)
+    plan = replace(PLAN, components={"star": 12}, start_bands=(*SDSS, "w1", "w2"), members=1, steps=40, focus=0.0)
+    return fit_members(pool, COORDINATES, plan)[0]
 
-    tails = []
-    for k in galaxies:
-        own = model.mixture[model.labels == k]
-        at_start = own.given([REDSHIFT], [start]).sample(100_000, rng)[0]
-        covariance = TAIL_WIDTH**2 * np.outer(slope, slope)
-        covariance[1:, 1:] += np.cov(at_start.T) + np.diag(
-            [TAIL_SCATTER[name] ** 2 for name in REQUEST.names]
-        )
-        means = np.r_[start, at_start.mean(0)] + np.outer(coordinates.from_z(TAIL_REDSHIFTS) - start, slope)
-        tails.append(Mixture.from_weights(own.weights.sum() * TAIL_SHARES, means, [covariance] * len(means)))
-    labels = np.concatenate([model.labels, np.repeat(galaxies, len(TAIL_REDSHIFTS))])
-    mixture = Mixture.concatenate([model.mixture, *tails]).normalised()
-    return replace(model, mixture=mixture, labels=labels, is_tail=np.arange(len(labels)) >= len(model.labels))
+
+def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), plan: Plan = PLAN) -> dict[str, TrainedModel]:
+    pool = radio_pool(left_out)
+    pool = pool[~np.isin(pool.fold, without_folds)]
+    fitted, population, member = fit_members(pool, COORDINATES, plan)
+    stars = chance_stars()
+    mixture = Mixture.concatenate([fitted, stars.reweighted(np.log(CHANCE_STARS))]).normalised()
+    population = np.r_[population, np.full(len(stars), len(FITTED))]
+    model = TrainedModel(
+        name="radio",
+        description="Radio sources: class and p(z), from infrared and optical photometry and the radio flux",
+        classes=CLASSES,
+        z_range=(0.0, 7.0),
+        coordinates=COORDINATES,
+        mixture=mixture,
+        labels=np.array([*(CLASSES.index(each[0]) for each in FITTED.values()), CLASSES.index("star")])[population],
+        has_redshift=np.not_equal(CLASSES, "star"),
+        coverage=coverage_of(pool, COORDINATES, mixture, anchors=("w1", "w2")),
+        member=np.r_[member, np.zeros(len(stars), int)],
+        population=population,
+        populations=(*(each[2] for each in FITTED.values()), STARS),
+        aperture="model",
+        provenance={"seed": plan.seed, "rows_used": int((pool.fold >= 0).sum()), "components": plan.components},
+    )
+    return {"radio": model}

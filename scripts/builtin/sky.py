@@ -1,38 +1,311 @@
-"""Smooth fits to the sky's number counts, and to the quasar luminosity function's N(z)."""
+"""The `quasar` and `general` models: one fit to the quasars, galaxies and stars of the sky."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from scipy.ndimage import gaussian_filter
+from scipy.special import expit
 
-from agnz.models import xdqso
-from agnz.models.priors import Counts, RedshiftPrior
-from agnz.models.relative_flux import BIN_CENTRES
-from benchmarks.harness import SHARED
+from agnz.mixture import Mixture
+from agnz.models.coordinates import REDSHIFT
+from agnz.models.populations import Population
+from agnz.models.priors import Counts
+from agnz.models.relative_flux import absolute_fluxes
+from agnz.models.trained import TrainedModel
+from agnz.photometry import BANDS, SDSS, Photometry
+from scripts.builtin import counts
+from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
+from scripts.builtin.counts import MAGNITUDES, SPAN, published
+from scripts.builtin.fit import Plan, coverage_of, fit_members
+from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
+from scripts.builtin.spectra import FILTERS, WAVELENGTHS, quasar_extinction
+from scripts.builtin.tables import NAMES, Rows, dimmed, merged, training_rows
 
-PUBLISHED = SHARED / "data" / "published" / "xdqso"
-I_RANGE = (15.0, 22.5)
+COORDINATES = coordinates_of(FILTERS, z_offset=1.0)
+CLASSES = ("qso", "star", "galaxy")
+PLAN = Plan(
+    components={"quasars": 56, "distant quasars": 8, "stars": 32, "cool dwarfs": 8, "galaxies": 32},
+    start_bands=(*SDSS, "w1", "w2"),
+    views=Views(
+        [
+            {SDSS: 48, (): 4, **OTHER_OPTICAL},
+            {(): 34, ("w1", "w2"): 42, bands_of("wise"): 18, ("irac1", "irac2"): 3, bands_of("irac", "wise"): 3},
+            NEAR_INFRARED,
+            ULTRAVIOLET,
+        ],
+        realism=12.0,
+    ),
+    members=3,
+    steps=900,
+    batch=4000,
+    focus=0.97,
+    rows=400_000.0,
+    prior_rows=1.0,
+    anchor="i",
+)
+# Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
+FITTED = {
+    "quasars": ("qso", QUASAR, 1.0, 0.47),
+    "distant quasars": ("qso", QUASAR, 0.03, 0.03),
+    "stars": ("star", STAR, 8.0, 0.25),
+    "cool dwarfs": ("star", STAR, 0.4, 0.03),
+    "galaxies": ("galaxy", GALAXY, 2.0, 0.22),
+}
+DISTANT = 4.1
+
+# The share of its population that each table stands for, whatever its size.
+QUASAR_SHARES = {
+    "dr5q": 45,
+    "boss_stripe82": 11,
+    "quasars_ps1_gaia": 6,
+    "largess": 1.5,
+    "stripe82_vla": 0.6,
+    "stripe82_spitzer": 5,
+    "quasars_sdss_wise": 3,
+    "desi_legacy": 2.5,
+    "rosat": 1.2,
+    "quasars_red": 0.6,
+    "high_z": 0.6,
+    "quasars_high_z_legacy": 1.5,
+    "dr7q_galex": 0.1,
+    "quasars_galex": 0.3,
+    "quasars_desi_wise": 2,
+    "published densities": 6,
+    "reddened": 2.5,
+    "dimmed": 4,
+}
+GALAXY_SHARES = {
+    "desi_legacy": 30,
+    "galaxies_sdss": 26,
+    "eboss_red_targets": 8,
+    "galaxies_sdss_wise": 3,
+    "largess": 6,
+    "stripe82_vla": 5,
+    "rosat": 0.7,
+    "templates": 18,
+}
+STAR_SHARES = {
+    "published densities": 92,
+    "boss_stripe82": 0.35,
+    "dr7_stars": 0.1,
+    "white_dwarfs": 0.15,
+    "desi_legacy": 3,
+    "eboss_red_targets": 1.5,
+    "rosat": 0.2,
+    "dwarfs_legacy": 1,
+}
+DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 25}
+# Spectroscopic surveys seek out faint quasars at 2.2 < z < 3.5, so the default prior favours them by this.
+FOREST_FAVOUR = 2.2
+# A catalogue meant for `quasar` is taken to hold this share of the sky's galaxies.
+GALAXIES_AMONG_POINTS = 0.15
 
 
-def fit_counts() -> Counts:
-    """Polynomials in ln N(i) for quasars and stars. The tables' noise, a few per cent, is left behind."""
-    tables = xdqso.load("xdqsoz", directory=PUBLISHED).counts
-    i = np.linspace(*I_RANGE, 151)
-    fits = [np.polynomial.Chebyshev.fit(i, np.log(tables[name](i)), 6) for name in ("qso", "star")]
-    return Counts("i", i, np.exp([fit(i) for fit in fits]))
+def shared_out(parts: Sequence[Rows], shares: dict[str, float]) -> Rows:
+    rows = Rows.concatenate(parts)
+    names, table = np.unique(rows.table, return_inverse=True)
+    factors = np.array([shares[name] for name in names]) / np.bincount(table, rows.weight)
+    return replace(rows, weight=rows.weight * factors[table])
 
 
-def fit_luminosity_function() -> RedshiftPrior:
-    """ln dN/dz as a polynomial in ln z and i. It goes as z^2 below the published 0.3, and falls past 5.5."""
-    z, density = xdqso.read_redshift_priors(PUBLISHED)
+def renamed(rows: Rows, table: str) -> Rows:
+    return replace(rows, table=np.full(len(rows), table))
 
-    def terms(z: np.ndarray, i: np.ndarray) -> np.ndarray:
-        x, y = np.meshgrid(
-            np.interp(np.log(z), np.log([0.3, 5.5]), [-1, 1]), np.interp(i, [17.8, 22.4], [-1, 1])
-        )
-        return chebyshev.chebvander2d(x, y, [8, 3]).reshape(x.size, -1)
 
-    logs = np.log(density / np.trapezoid(density, z)[:, None])
-    coefficients = np.linalg.lstsq(terms(z, BIN_CENTRES), logs.ravel())[0]
-    grid, i = np.linspace(0.0, 7.0, 141), np.arange(15.0, 23.01, 0.25)
-    fitted = np.exp(terms(np.maximum(grid, 0.3), i) @ coefficients).reshape(len(i), -1)
-    fitted *= np.minimum(grid / 0.3, 1) ** 2 * 10 ** (-0.7 * np.maximum(grid - 5.5, 0))
-    return RedshiftPrior(grid, fitted, i, "i")
+def from_published(name: str, surveys: tuple[str, ...], i: np.ndarray, rng: np.random.Generator) -> Rows:
+    """Simulated from XDQSO's density for a class, in SDSS and the other `surveys`."""
+    truth, z = published("xdqsoz" if name == "qso" else "xdqso").fit(surveys).draw(name, i, rng)
+    return Rows.simulated(measured(truth, rng), z, name, "published densities")
+
+
+def quasars(left_out: Sequence[str], rng: np.random.Generator) -> Rows:
+    placed = ["dr5q", "boss_stripe82", "quasars_ps1_gaia", "stripe82_vla", "stripe82_spitzer", "largess"]
+    placed += ["quasars_red", "high_z", "quasars_high_z_legacy", "dr7q_galex", "quasars_galex", "quasars_desi_wise"]
+    parts = [merged(placed), *map(training_rows, ("quasars_sdss_wise", "desi_legacy", "rosat"))]
+    real = Rows.concatenate(parts).of("qso", "blagn").without_bands(left_out)
+    real = real[np.isfinite(real.z) & ~np.isin(real.table, left_out)]
+    sizes = {("wise",): 8000, ("galex", "wise"): 8000, ("ukidss", "wise"): 8000, ("galex", "ukidss"): 3000}
+    drawn = [from_published("qso", each, rng.triangular(16.5, 21, 23, n), rng) for each, n in sizes.items()]
+
+    # Surveys miss dusty quasars and faint ones, so real rows stand in for them: reddened, or made fainter.
+    usual = real[real.has("u") & real.has("w1") & (real.z < 4)]
+    usual = usual[rng.choice(len(usual), 8000)]
+    reddening = 0.05 + rng.exponential(0.2, len(usual))
+    extinction = np.zeros(usual.photometry.flux.shape)
+    extinction[: len(FILTERS)] = quasar_extinction(WAVELENGTHS[:, None] / (1 + usual.z)) * reddening
+    reddened = dimmed(usual, extinction - 0.4 * extinction[NAMES.index("i")], rng)
+    faint = real[(real.magnitude("i") > 19.8) & real.has("irac1")]
+    faint = faint[rng.choice(len(faint), 8000)]
+    distant = real[(real.z > DISTANT + 0.3) & real.has("w1")]
+    distant = distant[rng.choice(len(distant), 600)]
+    fainter = [dimmed(rows, rng.uniform(0.5, 2.5, len(rows)), rng, depth=4) for rows in (faint, distant)]
+    made = [renamed(reddened, "reddened"), *(renamed(rows, "dimmed") for rows in fainter)]
+    return shared_out([real, *drawn, *made], QUASAR_SHARES)
+
+
+def stars(i: np.ndarray, rng: np.random.Generator) -> Rows:
+    """Field stars at the magnitudes `i`, and real stars of the kinds that get spectra."""
+    combinations = {(): 0.4, ("wise",): 0.4, ("galex", "wise"): 0.08, ("galex", "ukidss", "wise"): 0.12}
+    ends = (np.cumsum(list(combinations.values())) * len(i)).astype(int)
+    field = Rows.concatenate([from_published("star", each, own, rng) for each, own in zip(combinations, np.split(i, ends[:-1]), strict=True)])
+    # XDQSO's stars are all point sources that do not vary, which includes some galaxies and quasars. Scaled
+    # to bright magnitudes, their WISE colours would pass for stars'. The templates replace those colours.
+    w1, w2 = (field.magnitude(band) - BANDS[band].ab_offset for band in ("w1", "w2"))
+    is_doubtful = (field.magnitude("i") < 17.75) | ((w1 - w2 > 0.45) & (w2 < 15.3))
+    field = field.without(np.isin(NAMES, ["w1", "w2"])[:, None] & is_doubtful)
+    names = ("boss_stripe82", "dr7_stars", "white_dwarfs", "desi_legacy", "eboss_red_targets", "rosat")
+    return shared_out([field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)], STAR_SHARES)
+
+
+def dwarfs(name: str, rng: np.random.Generator, copies: int = 1) -> Rows:
+    """Real cool dwarfs, moved to the distances at which they mimic quasars."""
+    rows = training_rows(name)
+    rows = rows[np.tile(np.arange(len(rows)), copies)]
+    z = np.nanmean([np.nan_to_num(rows.magnitude(band), nan=np.nan) for band in ("decam_z", "mzls_z", "ps1_z")], axis=0)
+    return dimmed(rows, np.maximum(rng.triangular(15, 21, 23.5, len(rows)) - np.nan_to_num(z, nan=20), 0), rng)
+
+
+def galaxies(rng: np.random.Generator) -> Rows:
+    names = [name for name in GALAXY_SHARES if name != "templates"]
+    real = Rows.concatenate([training_rows(name, "model") for name in names])
+    real = real[np.isfinite(real.z)].of("galaxy", "lerg", "herg", "sf", "nlagn")
+    # No table has the ordinary faint galaxies. Their N(z) is z^2 exp(-(z / z0)^1.5), with z0 growing faintwards.
+    i = np.r_[rng.uniform(11, 19, 1500), rng.triangular(18, 22.5, 25.5, 28_500)]
+    scale = np.exp(np.interp(i, [11, 15, 18, 20, 22, 24, 26], np.log([0.007, 0.035, 0.115, 0.235, 0.42, 0.62, 0.8])))
+    z = np.maximum(scale * rng.gamma(2.0, size=len(i)) ** (2 / 3), 0.003)
+    fluxes = as_seen(simulated_fluxes(GALAXY, z, i, rng), GALAXY, FILTERS.index("i"), i, rng)
+    deep = Photometry.of(FILTERS, fluxes.T, 0.02 * fluxes.T + 0.003).only([*bands_of("lsst"), "irac1", "irac2"])
+    return shared_out([real, Rows.simulated(deep, z, "galaxy", "templates")], GALAXY_SHARES)
+
+
+def resemblance_to_quasars(rows: Rows) -> np.ndarray:
+    """From 0.03 to 1, by XDQSO's P(quasar) in ugriz. It is 1 for a row without those bands."""
+    optical, i = rows.photometry.only(SDSS), rows.magnitude("i")
+    scale = absolute_fluxes(np.empty((len(i), 0)), np.clip(i, 17.8, 22.4), ["i"]) / optical.flux[SDSS.index("i")]
+    in_range = replace(optical, flux=optical.flux * scale, error=optical.error * abs(scale))
+    model = published("xdqso")
+    p_quasar = model.infer(in_range.only(model.request.names)).class_probabilities[:, 0]
+    return np.clip(10 * np.sqrt(np.nan_to_num(p_quasar, nan=1.0)), 0.03, 1.0)
+
+
+@cache
+def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
+    """All the training rows, but for the tables and real bands that are `left_out`."""
+    rng = np.random.default_rng(PLAN.seed)
+    distant_or_not = quasars(left_out, rng)
+    is_distant = rng.random(len(distant_or_not)) < expit((distant_or_not.z - DISTANT) / 0.1)
+    i = np.r_[rng.uniform(9, 17, 20_000), rng.triangular(15.5, 19.5, 23.2, 420_000), rng.uniform(22, 25, 10_000)]
+    field = stars(rng.permutation(i), rng)
+    # Most stars are nothing like a quasar. Few of those are kept, and they count for more.
+    chance = np.where(field.fold < 0, resemblance_to_quasars(field), 1.0)
+    is_kept = rng.random(len(field)) < np.maximum(chance, 0.08)
+    field = replace(field, weight=field.weight / np.maximum(chance, 0.08))[is_kept]
+    cool = shared_out([dwarfs("dwarfs_legacy", rng, 2), dwarfs("dwarfs_ps1", rng, 6)], DWARF_SHARES)
+    parts = [distant_or_not[~is_distant], distant_or_not[is_distant], field, cool, galaxies(rng)]
+    eagerness = [np.ones(len(part)) for part in parts]
+    eagerness[2] = np.where(field.fold < 0, np.maximum(chance[is_kept], 0.08), 0.5)
+
+    rows = Rows.concatenate(parts).without_bands(left_out)
+    population = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    kind = np.array([each[1] for each in FITTED.values()])[population]
+    pool = Pool.of(rows, COORDINATES, kind, np.eye(len(parts), dtype=bool)[population], rng, np.concatenate(eagerness))
+    return pool[~np.isin(pool.table, left_out)]
+
+
+def weighted(pool: Pool) -> Pool:
+    """With the quasars' N(z) at each magnitude set to the prior's, and each population given its share."""
+    population, weight = pool.allowed.argmax(axis=1), pool.weight.copy()
+    own = population == 0
+    z, i = COORDINATES.to_z(pool.truth[own, REDSHIFT]), pool.truth[own, COORDINATES.dim("i")]
+    z_edges, i_edges = np.arange(0, 5.01, 0.05), np.arange(15, 25.01, 0.25)
+    cell = np.digitize(i, i_edges[1:-1]), np.digitize(z, z_edges[1:-1])
+    held = np.zeros((len(i_edges) - 1, len(z_edges) - 1))
+    np.add.at(held, cell, weight[own])
+    held, centres = gaussian_filter(held, (1.5, 1.5)) + 1e-12, z_edges[1:] - 0.025
+    wanted = np.array([counts.luminosity_function().at(centres, magnitude) for magnitude in i_edges[1:] - 0.125])
+    is_forest = expit((centres - 2.15) / 0.05) * expit((3.5 - centres) / 0.15)
+    wanted *= 1 + (FOREST_FAVOUR - 1) * is_forest * expit((i_edges[1:, None] - 20.4) / 0.25)
+    # The luminosity function leaves out the nearby AGN whose hosts shine, so those keep their numbers.
+    is_set = (centres > 0.6) & (centres < DISTANT - 0.2)
+    wanted *= held[:, is_set].sum(axis=1, keepdims=True) / wanted[:, is_set].sum(axis=1, keepdims=True)
+    weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 3.0), 1.0)[cell]
+
+    _, _, totals, shown = zip(*FITTED.values(), strict=True)
+    weight *= (totals / np.bincount(population, weight))[population]
+    eagerness = pool.eagerness * (shown / np.bincount(population, weight * pool.eagerness))[population]
+    return replace(pool, weight=weight, eagerness=eagerness)
+
+
+def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), plan: Plan = PLAN) -> dict[str, TrainedModel]:
+    pool = sky_pool(left_out)
+    pool = weighted(pool[~np.isin(pool.fold, without_folds)])
+    mixture, fitted, member = fit_members(pool, COORDINATES, plan)
+    populations, population = described(mixture, fitted)
+    distant = counts.share_beyond(DISTANT, MAGNITUDES)
+    density = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
+    general = TrainedModel(
+        name="general",
+        description="Any source: quasar, galaxy or star, and p(z), from the ultraviolet to the mid-infrared",
+        classes=CLASSES,
+        z_range=(0.0, 7.5),
+        coordinates=COORDINATES,
+        mixture=mixture,
+        labels=np.array([CLASSES.index(each[0]) for each in FITTED.values()])[fitted],
+        has_redshift=np.array([True, False, True]),
+        coverage=coverage_of(pool, COORDINATES, mixture),
+        member=member,
+        population=population,
+        populations=populations,
+        aperture="model",
+        counts=Counts("i", MAGNITUDES, np.array(density), SPAN),
+        provenance={"seed": plan.seed, "rows_used": int((pool.fold >= 0).sum()), "components": plan.components},
+    )
+    return {"general": general, "quasar": for_point_sources(general)}
+
+
+def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, ...], np.ndarray]:
+    """The populations that shape, motion and place tell apart, and each component's."""
+    z = COORDINATES.to_z(mixture.means[:, REDSHIFT])
+    g_i, u_g = (mixture.means[:, COORDINATES.dim(blue)] - mixture.means[:, COORDINATES.dim(red)] for blue, red in ("gi", "ug"))
+    name, point = np.array(list(FITTED))[fitted], (0.01, 0.06)
+    distant = counts.quasar_counts() * counts.share_beyond(DISTANT, MAGNITUDES)
+    # These quasars are about 0.3 magnitudes brighter in z than in i.
+    distant = Counts("z", MAGNITUDES, np.interp(MAGNITUDES + 0.3, MAGNITUDES, distant)[None], SPAN)
+    rules = {
+        Population("nearby AGN", resolved=(0.7, 0.6), motion=0.0): (name == "quasars") & (z < 0.45),
+        Population("quasars with hosts", resolved=(0.15, 0.4), motion=0.0): (name == "quasars") & (z < 0.95),
+        Population("quasars", resolved=(0.02, 0.08), motion=0.0): name == "quasars",
+        Population("distant quasars", distant, resolved=point, motion=0.0): name == "distant quasars",
+        Population("galaxies", has_redshift=True, resolved=(0.99, 0.75), motion=0.0): name == "galaxies",
+        Population("cool dwarfs", counts.cool_dwarf_counts(), resolved=point, motion=30.0, absolute_magnitude=14.0): name == "cool dwarfs",
+        Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1) & (u_g < 0.7),
+        Population("red stars", resolved=point, motion=6.0, absolute_magnitude=9.0): g_i > 1.4,
+        Population("blue stars", resolved=point, motion=3.0, absolute_magnitude=5.0): g_i <= 1.4,
+    }
+    return tuple(rules), np.argmax(list(rules.values()), axis=0)
+
+
+def for_point_sources(general: TrainedModel) -> TrainedModel:
+    """`quasar`: p(z) is that of a quasar, and galaxies are fewer and may come in PSF magnitudes."""
+    assert general.counts is not None
+    # One member's galaxies are enough to tell them from quasars.
+    is_galaxy = general.labels == CLASSES.index("galaxy")
+    kept = np.flatnonzero(~is_galaxy | (general.member == 0))
+    mixture, is_galaxy = general.mixture[kept], is_galaxy[kept]
+    in_psf = np.isin(["", *FILTERS], bands_of("sdss", "ps1", "hsc", "lsst"))
+    # A PSF magnitude misses this much of a galaxy's light; other magnitudes miss none, and either may come.
+    loss = np.interp(mixture.means[is_galaxy, COORDINATES.dim("i")], [14, 17, 19, 21, 23], [2.5, 1.5, 0.9, 0.5, 0.2])
+    mixture.means[is_galaxy] += 0.6 * loss[:, None] * in_psf
+    mixture.covariances[is_galaxy] += (0.5 * loss[:, None, None]) ** 2 * np.outer(in_psf, in_psf)
+    return replace(
+        general.with_components(mixture, kept),
+        name="quasar",
+        description="Point sources: quasar, star or galaxy, and a quasar's p(z)",
+        has_redshift=np.array([True, False, False]),
+        aperture="psf",
+        point_sources=True,
+        counts=general.counts.scaled(np.array([[1], [1], [GALAXIES_AMONG_POINTS]])),
+        redshift_priors={"luminosity-function": counts.luminosity_function()},
+    )

@@ -95,7 +95,7 @@ def _galaxies(rng: np.random.Generator, old_share: float = 0.35) -> np.ndarray:
 
 def _tori(rng: np.random.Generator) -> np.ndarray:
     """Hidden quasars: each nucleus behind much dust, with a trace of it scattered towards us."""
-    nuclei, depth = _nuclei(rng), np.exp(rng.normal(np.log(20), 0.6, (TEMPLATES, 1)))
+    nuclei, depth = _nuclei(rng), np.exp(rng.normal(np.log(10), 0.8, (TEMPLATES, 1)))
     through = 10 ** (-0.4 * depth * (np.minimum(REST, 6e4) / 5500) ** -1.35)
     return nuclei * (through + np.exp(rng.normal(np.log(0.015), 0.8, (TEMPLATES, 1))))
 
