@@ -43,8 +43,8 @@ def _departure_root(kind: int) -> np.ndarray:
 
 def gaia_share(magnitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(n, filters): the share of a galaxy's light in each, which is 1 but in Gaia's small windows."""
-    loss = np.maximum(0.42 * (21.5 - magnitude), 0.2) * np.exp(rng.normal(0, 0.3, len(magnitude)))
-    return 10 ** (-0.4 * loss[:, None] * _GAIA * np.where(np.equal(FILTERS, "gaia_g"), 1.0, 0.55))
+    loss = np.clip(0.48 * (21.2 - magnitude), 0.1, 2.4) * np.exp(rng.normal(0, 0.3, len(magnitude)))
+    return 10 ** (-0.4 * loss[:, None] * _GAIA * np.where(np.equal(FILTERS, "gaia_g"), 1.0, 0.3))
 
 
 def simulated_fluxes(kind: int, z: np.ndarray, magnitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -274,11 +274,11 @@ def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, .
     # These quasars are about 0.3 magnitudes brighter in z than in i.
     distant = Counts("z", MAGNITUDES, np.interp(MAGNITUDES + 0.3, MAGNITUDES, distant)[None], SPAN)
     rules = {
-        Population("nearby AGN", resolved=(0.7, 0.6), motion=0.0): (name == "quasars") & (z < 0.45),
-        Population("quasars with hosts", resolved=(0.15, 0.4), motion=0.0): (name == "quasars") & (z < 0.95),
-        Population("quasars", resolved=(0.02, 0.08), motion=0.0): name == "quasars",
+        Population("nearby AGN", resolved=(0.75, 0.8), motion=0.0): (name == "quasars") & (z < 0.45),
+        Population("quasars with hosts", resolved=(0.25, 0.45), motion=0.0): (name == "quasars") & (z < 0.95),
+        Population("quasars", resolved=(0.02, 0.05), motion=0.0): name == "quasars",
         Population("distant quasars", distant, resolved=point, motion=0.0): name == "distant quasars",
-        Population("galaxies", has_redshift=True, resolved=(0.99, 0.75), motion=0.0): name == "galaxies",
+        Population("galaxies", has_redshift=True, resolved=(0.99, 0.7), motion=0.0): name == "galaxies",
         Population("cool dwarfs", counts.cool_dwarf_counts(), resolved=point, motion=30.0, absolute_magnitude=14.0): name == "cool dwarfs",
         Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1) & (u_g < 0.7),
         Population("red stars", resolved=point, motion=6.0, absolute_magnitude=9.0): g_i > 1.4,
@@ -304,7 +304,7 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
         name="quasar",
         description="Point sources: quasar, star or galaxy, and a quasar's p(z)",
         has_redshift=np.array([True, False, False]),
-        aperture="psf",
+        aperture="auto",
         point_sources=True,
         counts=general.counts.scaled(np.array([[1], [1], [GALAXIES_AMONG_POINTS]])),
         redshift_priors={"luminosity-function": counts.luminosity_function()},

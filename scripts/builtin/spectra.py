@@ -72,8 +72,8 @@ def _nuclei(rng: np.random.Generator) -> np.ndarray:
     disc *= 1 + np.maximum(strength * np.exp(scatter(0.25)) + lines[3] * np.maximum(scatter(1.0), 0), -0.5)
 
     hot = _black_body(1243.6 * np.exp(scatter(0.1)))
-    hot *= 3.96 / hot[:, np.searchsorted(REST, 2e4), None]
-    warm = 4.5 * np.exp(scatter(0.3)) * (REST / 4e4) ** (1.3 + scatter(0.2)) / (1 + (4e4 / REST) ** 5)
+    hot *= 3.5 / hot[:, np.searchsorted(REST, 2e4), None]
+    warm = 3.8 * np.exp(scatter(0.3)) * (REST / 4e4) ** (1.6 + scatter(0.2)) / (1 + (4e4 / REST) ** 5)
     reddening = rng.exponential(np.where(rng.random((TEMPLATES, 1)) < 0.12, 0.12, 0.012))
     return (disc + (hot + warm) * np.exp(scatter(0.35))) * 10 ** (-0.4 * reddening * quasar_extinction(REST))
 
@@ -129,7 +129,7 @@ def _windows() -> np.ndarray:
 
 def _observe(spectra: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(redshifts, templates, filters) fluxes, each template behind its own intergalactic gas."""
-    sightlines = np.exp(rng.normal(0, [0.15, 0.6], (len(spectra), 2))).astype(np.float32)
+    sightlines = np.exp(rng.normal([0, 0.3], [0.15, 0.7], (len(spectra), 2))).astype(np.float32)
     spectra, blue, fluxes = spectra.astype(np.float32), np.searchsorted(REST, 1216.0), []
     for shift, z in zip(SHIFTS, REDSHIFTS, strict=True):
         windows, depths = _windows()[shift : shift + len(REST)], np.float32(_optical_depths(z))[:, :blue]
@@ -161,7 +161,11 @@ def stars() -> np.ndarray:
     """(templates, filters) fluxes of stars, white dwarfs and brown dwarfs, from blue to red."""
     found = _read("stars")
     real = [flux for name, flux in found.items() if name.startswith("pickles") and name.endswith("v")]
-    cool = [flux for name, flux in found.items() if "/lte" in name and 7 <= int(name.split("/lte")[1][:2]) <= 34]
+    # Pickles' spectra are measured to the K band. Beyond it they are given the slope of Vega's.
+    real = np.where(REST < 22_000, real, np.array(real)[:, np.searchsorted(REST, 22_000), None] * (REST / 22_000) ** -1.8)
+    # In the coolest dwarfs, the dust has settled out of sight.
+    hundreds_of_kelvin = {name: int(name.split("/lte")[1][:2]) for name in found if "/lte" in name}
+    cool = [found[name] for name, heat in hundreds_of_kelvin.items() if (18 if "dusty" in name else 7) <= heat <= 34]
     spectra = _normalised(np.array([*real, *cool, *_black_body(np.geomspace(5e3, 5e4, 12)[:, None])]), 9e3, 12e3)
     fluxes = np.maximum(spectra @ _windows()[: len(REST)], 1e-6)
     return fluxes[np.argsort(fluxes[:, FILTERS.index("w2")] / fluxes[:, FILTERS.index("i")])]

@@ -28,6 +28,8 @@ class Population:
         Its own number counts. Without them it shares those of its class.
     is_tail
         Simulated, to stand for distant sources that have few spectra.
+    is_interloper
+        In the sample by mistake, so equal class fractions leave its share alone.
     has_redshift
         Its redshifts were fitted, even if p(z) leaves its class out.
     resolved
@@ -41,6 +43,7 @@ class Population:
     name: str = ""
     counts: Counts | None = None
     is_tail: bool = False
+    is_interloper: bool = False
     has_redshift: bool = False
     resolved: tuple[float, float] | None = None
     motion: float | None = None

@@ -6,8 +6,7 @@ import numpy as np
 
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError
-from agnz.mixture import Mixture
-from agnz.mixture.tilt import tilt
+from agnz.mixture import Mixture, tilt
 from agnz.models.census import Census
 from agnz.models.coordinates import REDSHIFT, Coordinates
 from agnz.models.priors import RedshiftPrior

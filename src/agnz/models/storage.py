@@ -15,8 +15,7 @@ import agnz
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError
 from agnz.core.files import PathLike, atomic_path
-from agnz.mixture import Mixture
-from agnz.mixture.gaussians import MAX_COMPONENTS
+from agnz.mixture import MAX_COMPONENTS, Mixture
 
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]

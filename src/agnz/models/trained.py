@@ -120,6 +120,10 @@ class TrainedModel(Model):
         if self.has_redshift.sum() == 1 and (len(self.classes) > 1 or self.classes == ("qso",)):
             object.__setattr__(self, "redshift_class", self.classes[self.has_redshift.argmax()])
 
+    @property
+    def redshift_classes(self) -> tuple[str, ...]:
+        return tuple(np.array(self.classes)[self.has_redshift].tolist())
+
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "parameters": self._digest}
 
@@ -291,16 +295,23 @@ class TrainedModel(Model):
         """
         model, fractions = self, None
         if class_fractions is not None:
+            if isinstance(class_fractions, str) and class_fractions.lower() == "equal":
+                class_fractions = self._equal_fractions()
             fractions = wanted_fractions(class_fractions, self.classes, self.class_fractions)
         if (prior := self._find_prior(redshift_prior)) is not None:
             model = model._with_redshift_prior(prior, fractions)
         if fractions is None:
             return model
         # A sample's own share of stars already reflects where on the sky it lies.
-        if isinstance(class_fractions, str) or "star" in {str(name).lower() for name in class_fractions}:
+        if "star" in {str(name).lower() for name in class_fractions}:
             unplaced = tuple(replace(each, absolute_magnitude=None) for each in model.populations)
             model = replace(model, populations=unplaced)
         return model._with_fractions(fractions)
+
+    def _equal_fractions(self) -> dict[str, float]:
+        is_sought = np.isin(range(len(self.classes)), self._kinds.label[[not kind.is_interloper for kind in self._kinds.populations]])
+        share = self.class_fractions[is_sought].sum() / is_sought.sum()
+        return dict.fromkeys(np.array(self.classes)[is_sought].tolist(), float(share))
 
     def without_counts(self) -> TrainedModel:
         """Nearly the same model, with the sky's counts folded into the components."""
@@ -546,7 +557,7 @@ def unpack(header: Header, arrays: Arrays) -> TrainedModel:
     check(softenings.min() > 0, "its softenings are")
     coordinates = Coordinates(bands, tuple(softenings[:-1].tolist()), float(softenings[-1]))
     check(
-        len(set(coordinates.names)) == len(bands) and header["aperture"] in ("psf", "model"), "its bands are"
+        len(set(coordinates.names)) == len(bands) and header["aperture"] in ("psf", "model", "auto"), "its bands are"
     )
     mixture = unpack_mixture(arrays, len(bands) + 1)
     labels = finite_array(arrays["labels"], "labels", len(mixture)).astype(np.int64)
