@@ -76,7 +76,7 @@ def complete(rows: Observations, kind: np.ndarray, z: np.ndarray, rng: np.random
     is_detected = np.isfinite(rows.values) & ~is_limit
     is_good = is_detected * (1 + (rows.noise < 0.05))
     band = _BY_NEARNESS[is_good[:, _BY_NEARNESS].argmax(axis=1)]
-    magnitude = rows.values[np.arange(len(rows)), band]
+    magnitude = np.nan_to_num(rows.values[np.arange(len(rows)), band], nan=20.0).clip(5, 28)
     place = np.log1p(z) / _Z_CELL
     place[kind == STAR] = _star_types(rows[kind == STAR], is_detected[kind == STAR]) / _STARS_IN_CELL
     keys = np.transpose([kind, band, np.floor(place), np.floor(magnitude / _MAGNITUDE_CELL)]).astype(int)
@@ -122,7 +122,7 @@ def _star_types(rows: Observations, is_detected: np.ndarray) -> np.ndarray:
     """The place in the sequence of the template whose colours fit best."""
     templates = -2.5 * np.log10(spectra.stars())
     is_used = is_detected & (rows.noise < 0.05) & (WAVELENGTHS > 4000) & (WAVELENGTHS < 5e4)
-    weights, values = is_used / (rows.noise + 0.01), np.where(is_used, rows.values - 20, 0)
+    weights, values = np.where(is_used, 1 / (rows.noise + 0.01), 0), np.where(is_used, rows.values - 20, 0)
     offsets = (weights * values).sum(axis=1, keepdims=True) - weights @ templates.T
     misfits = weights @ templates.T**2 - 2 * (weights * values) @ templates.T
     return (misfits - offsets**2 / (weights.sum(axis=1, keepdims=True) + 1e-9)).argmin(axis=1)

@@ -36,6 +36,8 @@ class Plan:
     rows: float = 10_000.0
     prior_rows: float = 1.0
     emphasis: float = 1.0
+    haste: float = 1.0
+    jitter: float = 0.1
     anchor: str | None = None
     seed: int = 0
 
@@ -97,6 +99,12 @@ def _refine(start: Mixture, population: np.ndarray, pool: Pool, coordinates: Coo
     if plan.anchor:
         anchor = coordinates.dim(plan.anchor)
         strata = pool.allowed.argmax(axis=1) * 64 + (2 * pool.truth[:, anchor]).clip(0, 63).astype(np.intp)
+        shape = len(plan.components), 200
+        numbers = np.histogram2d(pool.allowed.argmax(axis=1), pool.truth[:, anchor], shape, [(0, shape[0]), (8, 28)], weights=pool.weight)[0].ravel()
+        numbers *= plan.rows / pool.weight.sum()
+        values = np.tile(np.linspace(8.05, 27.95, shape[1]), shape[0])[:, None]
+        cells, ruled_out = Observations(values, 0 * values), np.where(np.eye(shape[0]), 0.0, -np.inf).repeat(shape[1], axis=0)
+    jitter = np.full(len(start), plan.jitter**2)
     batches = plan.views.batches(pool, coordinates.names, strata, plan.batch, plan.steps, rng)
     scale = plan.rows / plan.batch * np.average(pool.eagerness, weights=pool.weight)
 
@@ -109,13 +117,22 @@ def _refine(start: Mixture, population: np.ndarray, pool: Pool, coordinates: Coo
         if focus := plan.focus * np.clip(step / plan.steps * 20 - 1, 0, 1):
             blind = replace(seen, values=np.where(np.arange(seen.dims) == REDSHIFT, np.nan, seen.values))
             terms.append(expectation(mixture, blind, -focus * weights, negligible=_NEGLIGIBLE))
-            if plan.anchor:
-                values = pool.truth[rows, anchor, None]
-                own = expectation(mixture.marginal([anchor]), Observations(values, 0 * values), focus * weights, negligible=_NEGLIGIBLE, **labels)
-                terms[0].counts[:] += own.counts
-                terms[0].pull[:, anchor] += own.pull[:, 0]
-                terms[0].curvature[:, anchor, anchor] += own.curvature[:, 0, 0]
-        return Statistics.total(terms)
+        sums = Statistics.total(terms)
+        if focus and plan.anchor:
+            own = expectation(mixture.marginal([anchor]), cells, focus * numbers, population=population, log_factors=ruled_out)
+            sums.counts[:] += own.counts
+            sums.pull[:, anchor] += own.pull[:, 0]
+            sums.curvature[:, anchor, anchor] += own.curvature[:, 0, 0]
+        if focus and plan.haste > 1:
+            # A heavy component's gradient comes from the few rows at its edge, so it can take longer steps.
+            number = mixture.weights * plan.rows + plan.prior_rows
+            jitter[:] += 0.05 * (np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - jitter)
+            gain = np.clip(plan.jitter / np.sqrt(jitter), 1, plan.haste)
+            expected = sums.counts.sum() * mixture.weights
+            sums.counts[:] = expected + gain * (sums.counts - expected)
+            sums.pull[:] *= gain[:, None]
+            sums.curvature[:] *= gain[:, None, None]
+        return sums
 
     return ascend(start, statistics, total=plan.rows, steps=plan.steps, rate=plan.rate, prior_rows=plan.prior_rows)
 

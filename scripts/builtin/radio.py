@@ -150,7 +150,8 @@ def with_typical_indices(pool: Pool, rng: np.random.Generator) -> Pool:
 def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     """All the training rows, but for the tables and real bands that are `left_out`."""
     rng = np.random.default_rng(PLAN.seed)
-    real = sky.shared_out([surveys()], SHARES)
+    real = surveys()
+    real = replace(real, weight=sky.shared_out(real.table, real.weight, SHARES))
     is_powerful = (real.table == "g4jy") & (real.z > 1)
     missing = real.weight[is_powerful] @ np.where(real.label[is_powerful] == "galaxy", -1, 1 / QUASAR_FRACTION - 1)
     distant = [

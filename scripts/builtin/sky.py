@@ -50,32 +50,25 @@ FITTED = {
     "quasars": ("qso", QUASAR, 1.0, 0.47),
     "distant quasars": ("qso", QUASAR, 0.03, 0.03),
     "stars": ("star", STAR, 8.0, 0.25),
-    "cool dwarfs": ("star", STAR, 0.4, 0.03),
+    "cool dwarfs": ("star", STAR, 0.8, 0.03),
     "galaxies": ("galaxy", GALAXY, 2.0, 0.22),
 }
 DISTANT = 4.1
+LONGEST_ODDS, GALAXIES_IN_FIT = 40.0, 0.2
 
-# The share of its population that each table stands for, whatever its size.
-QUASAR_SHARES = {
-    "dr5q": 45,
-    "boss_stripe82": 11,
-    "quasars_ps1_gaia": 6,
-    "largess": 1.5,
-    "stripe82_vla": 0.6,
-    "stripe82_spitzer": 5,
-    "quasars_sdss_wise": 3,
-    "desi_legacy": 2.5,
-    "rosat": 1.2,
-    "quasars_red": 0.6,
-    "high_z": 0.6,
-    "quasars_high_z_legacy": 1.5,
-    "dr7q_galex": 0.1,
-    "quasars_galex": 0.3,
-    "quasars_desi_wise": 2,
-    "published densities": 6,
-    "reddened": 2.5,
-    "dimmed": 4,
+# The weight of a row of each table. Their N(z) at each magnitude is then set to the prior's.
+QUASAR_WEIGHTS = {
+    "boss_stripe82": 2.5,
+    "stripe82_vla": 2.0,
+    "stripe82_spitzer": 1.5,
+    "desi_legacy": 5.0,
+    "quasars_red": 1.5,
+    "quasars_desi_wise": 0.12,
+    "published densities": 0.25,
+    "reddened": 0.3,
+    "dimmed": 0.4,
 }
+# The share of its population that each table stands for, whatever its size.
 GALAXY_SHARES = {
     "desi_legacy": 30,
     "galaxies_sdss": 26,
@@ -103,11 +96,10 @@ FOREST_FAVOUR = 2.2
 GALAXIES_AMONG_POINTS = 0.15
 
 
-def shared_out(parts: Sequence[Rows], shares: dict[str, float]) -> Rows:
-    rows = Rows.concatenate(parts)
-    names, table = np.unique(rows.table, return_inverse=True)
-    factors = np.array([shares[name] for name in names]) / np.bincount(table, rows.weight)
-    return replace(rows, weight=rows.weight * factors[table])
+def shared_out(table: np.ndarray, weight: np.ndarray, shares: dict[str, float]) -> np.ndarray:
+    """Weights under which each table has its share."""
+    names, place = np.unique(table, return_inverse=True)
+    return weight * (np.array([shares[name] for name in names]) / np.bincount(place, weight))[place]
 
 
 def renamed(rows: Rows, table: str) -> Rows:
@@ -142,7 +134,7 @@ def quasars(left_out: Sequence[str], rng: np.random.Generator) -> Rows:
     distant = distant[rng.choice(len(distant), 600)]
     fainter = [dimmed(rows, rng.uniform(0.5, 2.5, len(rows)), rng, depth=4) for rows in (faint, distant)]
     made = [renamed(reddened, "reddened"), *(renamed(rows, "dimmed") for rows in fainter)]
-    return shared_out([real, *drawn, *made], QUASAR_SHARES)
+    return Rows.concatenate([real, *drawn, *made])
 
 
 def stars(i: np.ndarray, rng: np.random.Generator) -> Rows:
@@ -156,15 +148,15 @@ def stars(i: np.ndarray, rng: np.random.Generator) -> Rows:
     is_doubtful = (field.magnitude("i") < 17.75) | ((w1 - w2 > 0.45) & (w2 < 15.3))
     field = field.without(np.isin(NAMES, ["w1", "w2"])[:, None] & is_doubtful)
     names = ("boss_stripe82", "dr7_stars", "white_dwarfs", "desi_legacy", "eboss_red_targets", "rosat")
-    return shared_out([field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)], STAR_SHARES)
+    return Rows.concatenate([field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)])
 
 
 def dwarfs(name: str, rng: np.random.Generator, copies: int = 1) -> Rows:
     """Real cool dwarfs, moved to the distances at which they mimic quasars."""
     rows = training_rows(name)
     rows = rows[np.tile(np.arange(len(rows)), copies)]
-    z = np.nanmean([np.nan_to_num(rows.magnitude(band), nan=np.nan) for band in ("decam_z", "mzls_z", "ps1_z")], axis=0)
-    return dimmed(rows, np.maximum(rng.triangular(15, 21, 23.5, len(rows)) - np.nan_to_num(z, nan=20), 0), rng)
+    z = np.fmin.reduce([rows.magnitude(band) for band in ("decam_z", "mzls_z", "ps1_z")])
+    return dimmed(rows, np.fmax(rng.triangular(14, 20.5, 23.5, len(rows)) - z, 0), rng)
 
 
 def galaxies(rng: np.random.Generator) -> Rows:
@@ -177,7 +169,7 @@ def galaxies(rng: np.random.Generator) -> Rows:
     z = np.maximum(scale * rng.gamma(2.0, size=len(i)) ** (2 / 3), 0.003)
     fluxes = as_seen(simulated_fluxes(GALAXY, z, i, rng), GALAXY, FILTERS.index("i"), i, rng)
     deep = Photometry.of(FILTERS, fluxes.T, 0.02 * fluxes.T + 0.003).only([*bands_of("lsst"), "irac1", "irac2"])
-    return shared_out([real, Rows.simulated(deep, z, "galaxy", "templates")], GALAXY_SHARES)
+    return Rows.concatenate([real, Rows.simulated(deep, z, "galaxy", "templates")])
 
 
 def resemblance_to_quasars(rows: Rows) -> np.ndarray:
@@ -202,7 +194,7 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     chance = np.where(field.fold < 0, resemblance_to_quasars(field), 1.0)
     is_kept = rng.random(len(field)) < np.maximum(chance, 0.08)
     field = replace(field, weight=field.weight / np.maximum(chance, 0.08))[is_kept]
-    cool = shared_out([dwarfs("dwarfs_legacy", rng, 2), dwarfs("dwarfs_ps1", rng, 6)], DWARF_SHARES)
+    cool = Rows.concatenate([dwarfs("dwarfs_legacy", rng, 2), dwarfs("dwarfs_ps1", rng, 6)])
     parts = [distant_or_not[~is_distant], distant_or_not[is_distant], field, cool, galaxies(rng)]
     eagerness = [np.ones(len(part)) for part in parts]
     eagerness[2] = np.where(field.fold < 0, np.maximum(chance[is_kept], 0.08), 0.5)
@@ -217,6 +209,10 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
 def weighted(pool: Pool) -> Pool:
     """With the quasars' N(z) at each magnitude set to the prior's, and each population given its share."""
     population, weight = pool.allowed.argmax(axis=1), pool.weight.copy()
+    for name, factor in QUASAR_WEIGHTS.items():
+        weight[(population < 2) & (pool.table == name)] *= factor
+    for place, shares in enumerate((STAR_SHARES, DWARF_SHARES, GALAXY_SHARES), start=2):
+        weight[population == place] = shared_out(pool.table[population == place], weight[population == place], shares)
     own = population == 0
     z, i = COORDINATES.to_z(pool.truth[own, REDSHIFT]), pool.truth[own, COORDINATES.dim("i")]
     z_edges, i_edges = np.arange(0, 5.01, 0.05), np.arange(15, 25.01, 0.25)
@@ -234,7 +230,15 @@ def weighted(pool: Pool) -> Pool:
 
     _, _, totals, shown = zip(*FITTED.values(), strict=True)
     weight *= (totals / np.bincount(population, weight))[population]
-    eagerness = pool.eagerness * (shown / np.bincount(population, weight * pool.eagerness))[population]
+    # A boundary between classes is best fitted where the sky puts it, so rivals get the sky's odds, within reason.
+    i, eagerness = pool.truth[:, COORDINATES.dim("i")], pool.eagerness.copy()
+    held = [gaussian_filter(np.histogram(i[population == k], len(MAGNITUDES), (7.95, 28.05), weights=weight[population == k])[0], 4) + 1e-9 for k in range(len(FITTED))]
+    for place, density in ((2, counts.star_counts()), (4, GALAXIES_IN_FIT * counts.galaxy_counts())):
+        odds = np.minimum(density / counts.quasar_counts(), LONGEST_ODDS)
+        gain = np.interp(i[population == place], MAGNITUDES, np.clip(odds * held[0] / held[place], 0.3, 30))
+        weight[population == place] *= gain
+        eagerness[population == place] /= gain ** (0.5 if place == 2 else 1)
+    eagerness *= (shown / np.bincount(population, weight * eagerness))[population]
     return replace(pool, weight=weight, eagerness=eagerness)
 
 

@@ -19,6 +19,7 @@ from agnz.models.priors import Counts
 STEP = 0.05
 MAGNITUDES = np.arange(801) * STEP
 _FINE_CELLS, _COARSE_CELLS = 150, 60
+_NEGLIGIBLE = 4.0  # in ln weight, beside the commonest component at a magnitude
 
 
 class Cells(NamedTuple):
@@ -59,10 +60,10 @@ class Census:
         """ln of the mixture's own counts."""
         return _log_sum(self._log_terms(np.flatnonzero(self.group == group), dim, magnitudes))
 
-    def cells(self, group: int, span: tuple[float, float] | None = None, size: int = _FINE_CELLS) -> Cells:
-        """The group's sources within `span`, by default that of a typical sample."""
+    def cells(self, group: int) -> Cells:
+        """The group's sources in a typical sample."""
         counts, own = self.counts[group], np.flatnonzero(self.group == group)
-        dim, edges = self.coordinates.dim(counts.band), np.linspace(*(span or counts.sample_span), size + 1)
+        dim, edges = self.coordinates.dim(counts.band), np.linspace(*counts.sample_span, _FINE_CELLS + 1)
         centres = (edges[1:] + edges[:-1]) / 2
         terms = self._log_terms(own, dim, centres)
         numbers = np.exp(terms + (counts.log_at(centres)[0] - _log_sum(terms))[:, None])
@@ -109,19 +110,20 @@ class Census:
         counts = self.counts[group]
         if dim == self.coordinates.dim(counts.band):
             return np.asarray(counts.log_at(MAGNITUDES)[0])
-        cells = self.cells(group, (counts.magnitudes[0], counts.magnitudes[-1]), _COARSE_CELLS)
-        cell, place = np.nonzero(cells.numbers >= 0.02 * cells.numbers.max(axis=1, keepdims=True))
-        own, means, covariances = cells.components[place], self.mixture.means, self.mixture.covariances
-        slopes = covariances[own, dim, cells.dim] / covariances[own, cells.dim, cells.dim]
-        centres = means[own, dim] + slopes * (cells.centres[cell] - means[own, cells.dim])
-        variances = covariances[own, dim, dim] - slopes * covariances[own, dim, cells.dim]
-        variances += np.diff(cells.edges[:2]) ** 2 / 3
-        numbers = cells.numbers[cell, place]
-        numbers *= (cells.numbers.sum(axis=1) / np.bincount(cell, numbers))[cell]
+        # Each magnitude has the colours of the nearest one in a typical sample, where they are well fitted.
+        own, source = np.flatnonzero(self.group == group), self.coordinates.dim(counts.band)
+        magnitudes, step = np.linspace(*counts.magnitudes[[0, -1]], _COARSE_CELLS, retstep=True)
+        nearest = np.clip(magnitudes, *counts.sample_span)
+        terms = self._log_terms(own, source, nearest)
+        cell, place = np.nonzero(terms > terms.max(axis=1, keepdims=True) - _NEGLIGIBLE)
+        own, means, covariances = own[place], self.mixture.means, self.mixture.covariances
+        slopes = covariances[own, dim, source] / covariances[own, source, source]
+        centres = means[own, dim] + slopes * (nearest[cell] - means[own, source]) + (magnitudes - nearest)[cell]
+        variances = covariances[own, dim, dim] - slopes * covariances[own, dim, source] + step**2 / 4
+        numbers = terms[cell, place] + (counts.log_at(magnitudes)[0] + np.log(step) - _log_sum(terms))[cell]
         # As in the counts' own band, they stay level beyond the table.
-        grid = np.linspace(centres[cell == 0].max(), centres[cell == cell[-1]].max(), _COARSE_CELLS)
-        logs = _log_sum(np.log(numbers) + _log_normal(grid[:, None] - centres, variances))
-        return np.interp(MAGNITUDES, grid, logs)
+        grid = np.linspace(centres[cell == 0].mean(), centres[cell == cell[-1]].mean(), _COARSE_CELLS)
+        return np.interp(MAGNITUDES, grid, _log_sum(numbers + _log_normal(grid[:, None] - centres, variances)))
 
 
 def _log_normal(residuals: Floats, variances: Floats) -> Floats:
