@@ -1,9 +1,11 @@
 """One mixture over redshift and every filter: EM in a few bands, then a fit for prediction in all of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from agnz.core.threads import map_ranges
 from agnz.mixture import Mixture, Observations, Settings, Statistics, WeightedRows, ascend, clustered_start, condition, expectation, run_em
@@ -14,7 +16,8 @@ from scripts.builtin.pool import Pool, Views
 _START_ROWS, _ROWS_PER_COMPONENT, _EM_PASSES = 20_000, 500, 12
 # A component's covariance starts as if this many more rows had the typical one of its population.
 _TYPICAL_ROWS = 25.0
-_NEGLIGIBLE = 1e-4
+SEED = 0
+_NEGLIGIBLE, _EM_STEPS, _ANCHOR_STEPS = 1e-4, 25, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
 # Magnitudes of extra scatter for a filter that no real row has. The trials that leave a survey out size it.
@@ -23,39 +26,71 @@ UNTESTED_SCATTER = 0.02
 
 @dataclass(frozen=True)
 class Plan:
-    """`components` is by population. `anchor` is a band whose counts in each population are held true."""
+    """How to fit some of a pool's populations.
 
-    components: Mapping[str, int]
+    Attributes
+    ----------
+    components, focus
+        By the population's place in the pool. With a focus of 0 the fit follows the density of the rows, and
+        with 1 only what tells their redshifts and populations apart.
+    rows
+        What the pool is worth in independent rows, beside the one row that holds a covariance to its start.
+    haste
+        The most that a component's steps may be lengthened, where its gradient is steady.
+    anchor
+        A band in which each population's counts are held true.
+    """
+
+    components: Mapping[int, int]
+    focus: Mapping[int, float]
     start_bands: Sequence[str]
     views: Views
     members: int
     steps: int
     batch: int
-    focus: float
+    rows: float
     rate: float = 1.0
-    rows: float = 10_000.0
-    prior_rows: float = 1.0
     emphasis: float = 1.0
     haste: float = 1.0
     jitter: float = 0.1
     anchor: str | None = None
-    seed: int = 0
+    anchoring: float = 1.0
 
 
-def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan) -> tuple[Mixture, np.ndarray, np.ndarray]:
-    """The average of the members; and each component's population and member."""
-    population = np.repeat(np.arange(len(plan.components)), list(plan.components.values()))
+class Fitted(NamedTuple):
+    """A mixture whose weights are those of the pool; and each component's population and member."""
 
-    def fit_member(member: int, _: int) -> Mixture:
-        rng = np.random.default_rng([plan.seed, member])
+    mixture: Mixture
+    population: np.ndarray
+    member: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Fitted]) -> Fitted:
+        mixtures, *labels = zip(*parts, strict=True)
+        return cls(Mixture.concatenate(mixtures), *map(np.concatenate, labels))
+
+    def of_member(self, member: int) -> Fitted:
+        own = self.member == member % (self.member.max() + 1)
+        return Fitted(self.mixture[own].reweighted(np.log(self.member.max() + 1)), self.population[own], self.member[own])
+
+
+def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted | None = None) -> Fitted:
+    """The average of fits from different starts. `rivals` compete for the rows, and do not move."""
+    population = np.repeat(list(plan.components), list(plan.components.values()))
+    pool = pool[pool.allowed[:, [*population, *(rivals.population if rivals else ())]].any(axis=1)]
+    total = pool.weight[pool.allowed[:, population].any(axis=1)].sum()
+
+    def fit_member(member: int, _: int) -> Fitted:
+        rng = np.random.default_rng([SEED, member])
         dims = [REDSHIFT, *map(coordinates.dim, plan.start_bands)]
-        starts = [_start(pool, k, size, dims, plan, rng) for k, size in enumerate(plan.components.values())]
-        return _refine(Mixture.concatenate(starts).normalised(), population, pool, coordinates, plan, rng)
+        start = Mixture.concatenate([_start(pool, k, size, dims, plan, rng) for k, size in plan.components.items()])
+        objective = _Objective(pool, total, population, coordinates, plan, rivals and rivals.of_member(member), rng)
+        mixture = ascend(start.normalised(), objective, total=plan.rows, steps=plan.steps, rate=plan.rate)
+        is_untested = ~pool.is_real[pool.fold >= 0].any(axis=0) & (np.arange(start.dims) != REDSHIFT)
+        mixture.covariances[:] += np.diag(is_untested * UNTESTED_SCATTER**2)
+        return Fitted(mixture.reweighted(np.log(total / plan.members)), population, np.full(len(start), member))
 
-    mixture = Mixture.concatenate(map_ranges(fit_member, plan.members, 1)).normalised()
-    is_untested = ~pool.is_real[pool.fold >= 0].any(axis=0)
-    mixture.covariances[:] += np.diag(is_untested * UNTESTED_SCATTER**2)
-    return mixture, np.tile(population, plan.members), np.repeat(np.arange(plan.members), len(population))
+    return Fitted.concatenate(map_ranges(fit_member, plan.members, 1))
 
 
 def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, rng: np.random.Generator) -> Mixture:
@@ -93,48 +128,77 @@ def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, 
     return Mixture.from_weights(total * weighted.sum(axis=0) / weighted.sum(), means, spreads)
 
 
-def _refine(start: Mixture, population: np.ndarray, pool: Pool, coordinates: Coordinates, plan: Plan, rng: np.random.Generator) -> Mixture:
-    """Raise ln p(redshift, population, photometry) - focus x ln p(photometry), over the plan's views."""
-    strata = np.zeros(len(pool), np.intp)
-    if plan.anchor:
-        anchor = coordinates.dim(plan.anchor)
-        strata = pool.allowed.argmax(axis=1) * 64 + (2 * pool.truth[:, anchor]).clip(0, 63).astype(np.intp)
-        shape = len(plan.components), 200
-        numbers = np.histogram2d(pool.allowed.argmax(axis=1), pool.truth[:, anchor], shape, [(0, shape[0]), (8, 28)], weights=pool.weight)[0].ravel()
-        numbers *= plan.rows / pool.weight.sum()
-        values = np.tile(np.linspace(8.05, 27.95, shape[1]), shape[0])[:, None]
-        cells, ruled_out = Observations(values, 0 * values), np.where(np.eye(shape[0]), 0.0, -np.inf).repeat(shape[1], axis=0)
-    jitter = np.full(len(start), plan.jitter**2)
-    batches = plan.views.batches(pool, coordinates.names, strata, plan.batch, plan.steps, rng)
-    scale = plan.rows / plan.batch * np.average(pool.eagerness, weights=pool.weight)
+class _Objective:
+    """The gradient of ln p(redshift, population, photometry) - focus x ln p(photometry), a batch at a time."""
 
-    def statistics(mixture: Mixture, step: int) -> Statistics:
-        rows, is_shown = next(batches)
-        seen, weights = pool.seen(rows, is_shown), scale / pool.eagerness[rows]
-        labels = {"population": population, "log_factors": np.where(pool.allowed[rows], 0.0, -np.inf)}
-        terms = [expectation(mixture, seen, weights, negligible=_NEGLIGIBLE, **labels)]
+    def __init__(self, pool: Pool, total: float, population: np.ndarray, coordinates: Coordinates, plan: Plan, rivals: Fitted | None, rng: np.random.Generator) -> None:
+        self.pool, self.population, self.plan = pool, population, plan
+        self.rivals = rivals.mixture.reweighted(-np.log(total)) if rivals else None
+        self.is_own = pool.allowed[:, population].any(axis=1)
+        self.focus = np.array([plan.focus.get(k, 1.0) for k in range(pool.allowed.shape[1])])[pool.allowed.argmax(axis=1)]
+        self.scale = plan.rows / total * (pool.weight @ pool.eagerness) / plan.batch
+        self.jitter = np.full(len(population), plan.jitter**2)
+        strata = np.zeros(len(pool), np.intp)
+        if plan.anchor:
+            self.anchor, kinds = coordinates.dim(plan.anchor), pool.allowed.argmax(axis=1)
+            steps = np.rint(pool.truth[:, self.anchor] * _ANCHOR_STEPS).astype(np.intp)
+            strata = kinds * 100 + (steps // 5).clip(0, 99) * (rivals is not None)
+            keys, place = np.unique([kinds[self.is_own], steps[self.is_own]], axis=1, return_inverse=True)
+            self.cells = Observations(keys[1][:, None] / _ANCHOR_STEPS, np.zeros((keys.shape[1], 1)))
+            self.numbers = np.bincount(place, pool.weight[self.is_own]) * plan.rows / total
+            self.cell_labels = self._labels(np.eye(pool.allowed.shape[1], dtype=bool)[keys[0]])
+        if rivals:
+            self.whole_population = np.r_[population, rivals.population]
+            self.corrections = _count_corrections(rivals, pool, self.anchor)
+        self.batches = plan.views.batches(pool, coordinates.names, strata, plan.batch, plan.steps, rng)
+
+    def __call__(self, mixture: Mixture, step: int) -> Statistics:
+        rows, is_shown = next(self.batches)
+        seen, weights, own = self.pool.seen(rows, is_shown), self.scale / self.pool.eagerness[rows], self.is_own[rows]
+        sums = expectation(mixture, seen[own], weights[own], negligible=_NEGLIGIBLE, **self._labels(self.pool.allowed[rows[own]]))
         # The first steps are plain EM, which brings the simulated start round to the real rows.
-        if focus := plan.focus * np.clip(step / plan.steps * 20 - 1, 0, 1):
-            blind = replace(seen, values=np.where(np.arange(seen.dims) == REDSHIFT, np.nan, seen.values))
-            terms.append(expectation(mixture, blind, -focus * weights, negligible=_NEGLIGIBLE))
-        sums = Statistics.total(terms)
-        if focus and plan.anchor:
-            own = expectation(mixture.marginal([anchor]), cells, focus * numbers, population=population, log_factors=ruled_out)
-            sums.counts[:] += own.counts
-            sums.pull[:, anchor] += own.pull[:, 0]
-            sums.curvature[:, anchor, anchor] += own.curvature[:, 0, 0]
-        if focus and plan.haste > 1:
-            # A heavy component's gradient comes from the few rows at its edge, so it can take longer steps.
-            number = mixture.weights * plan.rows + plan.prior_rows
-            jitter[:] += 0.05 * (np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - jitter)
-            gain = np.clip(plan.jitter / np.sqrt(jitter), 1, plan.haste)
-            expected = sums.counts.sum() * mixture.weights
-            sums.counts[:] = expected + gain * (sums.counts - expected)
-            sums.pull[:] *= gain[:, None]
-            sums.curvature[:] *= gain[:, None, None]
+        if step < _EM_STEPS:
+            return sums
+        seen.values[:, REDSHIFT] = np.nan
+        whole, priors = mixture, {}
+        if self.rivals:
+            whole = Mixture.concatenate([mixture, self.rivals])
+            priors = {"population": self.whole_population, "log_factors": self.corrections[rows]}
+        blind = expectation(whole, Observations(seen.values, seen.noise, seen.is_limit), self.focus[rows] * weights, negligible=_NEGLIGIBLE, **priors)
+        for part, other in zip(sums[1:], blind[1:], strict=True):
+            part -= other[: len(mixture)]
+        if self.plan.haste > 1:
+            self._hasten(mixture, sums)
+        if self.plan.anchor:
+            held = expectation(mixture.marginal([self.anchor]), self.cells, self.plan.anchoring * self.numbers, **self.cell_labels)
+            sums.counts[:] += held.counts
+            sums.pull[:, self.anchor] += held.pull[:, 0]
+            sums.curvature[:, self.anchor, self.anchor] += held.curvature[:, 0, 0]
         return sums
 
-    return ascend(start, statistics, total=plan.rows, steps=plan.steps, rate=plan.rate, prior_rows=plan.prior_rows)
+    def _labels(self, allowed: np.ndarray) -> dict[str, np.ndarray]:
+        return {"population": self.population, "log_factors": np.where(allowed, 0.0, -np.inf)}
+
+    def _hasten(self, mixture: Mixture, sums: Statistics) -> None:
+        """A heavy component's gradient comes from the few rows at its edge, so it can take longer steps."""
+        number = mixture.weights * self.plan.rows + 1
+        self.jitter += 0.05 * (np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - self.jitter)
+        gain = np.clip(self.plan.jitter / np.sqrt(self.jitter), 1, self.plan.haste)
+        sums.counts[:] = gain * (sums.counts - sums.counts.sum() * mixture.weights)
+        sums.pull[:] *= gain[:, None]
+        sums.curvature[:] *= gain[:, None, None]
+
+
+def _count_corrections(fitted: Fitted, pool: Pool, dim: int) -> np.ndarray:
+    """(n, populations): ln of the pool's counts over the fitted ones, at each row's magnitude in `dim`."""
+    corrections, edges = np.zeros(pool.allowed.shape), np.linspace(8, 30, 221)
+    grid = Observations(edges[1:, None] - 0.05, np.full((len(edges) - 1, 1), 0.3**2))
+    for k in np.unique(fitted.population):
+        held = np.histogram(pool.truth[:, dim], edges, weights=pool.weight * pool.allowed[:, k])[0] / 0.1
+        own = np.exp(condition(fitted.mixture[fitted.population == k].marginal([dim]), grid, components=False).log_density)
+        ratio = (gaussian_filter1d(held, 3) + 1e-3 * own.max()) / (own + 1e-3 * own.max())
+        corrections[:, k] = np.interp(pool.truth[:, dim], grid.values[:, 0], np.log(ratio))
+    return corrections
 
 
 def coverage_of(pool: Pool, coordinates: Coordinates, mixture: Mixture, anchors: Sequence[str] = ()) -> Coverage:

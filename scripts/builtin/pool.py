@@ -8,16 +8,19 @@ import numpy as np
 from agnz.mixture import Observations
 from agnz.models.coordinates import REDSHIFT, Coordinates
 from agnz.photometry import BANDS, SURVEYS, Photometry, typical_error
-from scripts.builtin.completion import SOFTENINGS, complete
+from scripts.builtin.completion import GALAXY, SOFTENINGS, STAR, complete
 from scripts.builtin.spectra import FILTERS
 from scripts.builtin.tables import Rows
 
 _RADIO_SOFTENING = 1.0
-_WILD_CHI2 = 500.0
+# A galaxy that fits the templates worse than this has bad photometry. Others keep their real bands alone.
+_WILD_CHI2 = 70.0
 # Catalogues of detections list nothing fainter than this (AB).
 _FAINTEST = {"gaia": 21.0, "twomass": 18.6}
 _LIMITED = ("w3", "w4")
 _VIEWS = 240
+# Forced photometry, and deep fields, reach this many times fainter than a survey usually does.
+_DEPTHS = (1.0, 1.0, 2.5)
 
 Choices = Mapping[tuple[str, ...], float]
 
@@ -85,8 +88,9 @@ class Pool:
         in_filters = Observations(real.values[:, filters], real.noise[:, filters], is_limit[:, filters])
         truth = real.values.astype(np.float32)
         truth[:, filters], chi2 = complete(in_filters, kind, rows.z, rng)
-        made = coordinates.observe(measured(coordinates.photometry_at(truth).only(FILTERS), rng), rows.z)
-        is_real = np.isfinite(real.values)
+        made = coordinates.observe(measured(coordinates.photometry_at(truth).only(FILTERS), rng, rng.choice(_DEPTHS, len(rows))), rows.z)
+        is_real, is_wild = np.isfinite(real.values), chi2 > _WILD_CHI2 * np.where(rows.fold < 0, 1, 1 + 4 * (kind == STAR))
+        made.values[is_wild] = np.nan
         pool = cls(
             truth,
             np.where(is_real, real.values, made.values).astype(np.float32),
@@ -99,16 +103,16 @@ class Pool:
             rows.fold,
             rows.table,
         )
-        return pool[(chi2 < _WILD_CHI2) & (is_real & ~is_limit)[:, filters].any(axis=1)]
+        return pool[~(is_wild & (kind == GALAXY)) & (chi2 < 10 * _WILD_CHI2) & (is_real & ~is_limit)[:, filters].any(axis=1)]
 
     def seen(self, rows: np.ndarray, is_shown: np.ndarray) -> Observations:
         values = np.where(is_shown, self.values[rows], np.nan)
         return Observations(values, self.noise[rows], self.is_limit[rows] & is_shown)
 
 
-def measured(truth: Photometry, rng: np.random.Generator) -> Photometry:
+def measured(truth: Photometry, rng: np.random.Generator, depth: np.ndarray | float = 1.0) -> Photometry:
     """As each survey would list the sources: with its noise, its limits, and its gaps."""
-    error = np.array([typical_error(band, flux) for band, flux in zip(truth.bands, truth.flux, strict=True)])
+    error = np.array([typical_error(band, flux * depth) / depth for band, flux in zip(truth.bands, truth.flux, strict=True)])
     flux = truth.flux + error * rng.standard_normal(error.shape)
     is_limit = np.isin(truth.bands, _LIMITED)[:, None] & (flux < 2 * error)
     flux = np.where(is_limit, np.maximum(flux, 0) + 2 * error, flux)
@@ -137,6 +141,9 @@ class Views:
         surveys = np.array(["", *(BANDS[name].survey or "" for name in names)])
         usual = pool.weight * pool.eagerness
         is_real, is_held = np.ascontiguousarray(pool.is_real.T), np.ascontiguousarray(np.isfinite(pool.values).T)
+        # The first two IRAC bands are all but W1 and W2.
+        for wise, irac in (("w1", "irac1"), ("w2", "irac2")):
+            is_real[1 + names.index(wise)] |= is_real[1 + names.index(irac)]
         picks = []
         for view, repeat in zip(views, repeats, strict=True):
             chances = usual.copy()

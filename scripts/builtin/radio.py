@@ -14,7 +14,7 @@ from agnz.photometry import SDSS, Photometry
 from scripts.builtin import sky
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
-from scripts.builtin.fit import Plan, coverage_of, fit_members
+from scripts.builtin.fit import SEED, Plan, coverage_of, fit_members
 from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
 from scripts.builtin.spectra import FILTERS, distance_modulus, pick
 from scripts.builtin.tables import NAMES, Rows, merged, read_rows, training_rows
@@ -35,7 +35,7 @@ FITTED = {
 }
 STARS = Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0)
 PLAN = Plan(
-    components={name: size for name, (_, size, _) in FITTED.items()},
+    components={place: size for place, (_, size, _) in enumerate(FITTED.values())},
     start_bands=("g", "i", "w1", "w2", "w3", "radio"),
     views=Views(
         [
@@ -50,9 +50,8 @@ PLAN = Plan(
     members=8,
     steps=700,
     batch=1500,
-    focus=0.99,
+    focus=dict.fromkeys(range(len(FITTED)), 0.99),
     rows=12_000.0,
-    prior_rows=1.0,
 )
 # The share of the prior that each survey stands for, whatever its size.
 SHARES = {"largess": 72, "stripe82_vla": 13, "g4jy": 6, "atlas_des": 9}
@@ -149,7 +148,7 @@ def with_typical_indices(pool: Pool, rng: np.random.Generator) -> Pool:
 @cache
 def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     """All the training rows, but for the tables and real bands that are `left_out`."""
-    rng = np.random.default_rng(PLAN.seed)
+    rng = np.random.default_rng(SEED)
     real = surveys()
     real = replace(real, weight=sky.shared_out(real.table, real.weight, SHARES))
     is_powerful = (real.table == "g4jy") & (real.z > 1)
@@ -171,7 +170,7 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
 @cache
 def chance_stars() -> Mixture:
     """Field stars, with a radio flux that has nothing to do with them."""
-    rng, is_bright = np.random.default_rng(PLAN.seed), MAGNITUDES < 21
+    rng, is_bright = np.random.default_rng(SEED), MAGNITUDES < 21
     # Bright stars are matched more often than their numbers say: their images are large, and some do shine.
     chances = star_counts()[is_bright] ** 0.6
     rows = sky.stars(rng.choice(MAGNITUDES[is_bright], 12_000, p=chances / chances.sum()), rng)
@@ -180,8 +179,8 @@ def chance_stars() -> Mixture:
     rows.photometry.flux[_INDEX] = rng.normal(-0.6, 0.4, len(rows))
     rows.photometry.error[[_RADIO, _INDEX]] = 0.0
     pool = Pool.of(rows, COORDINATES, np.full(len(rows), STAR), np.ones((len(rows), 1), bool), rng)
-    plan = replace(PLAN, components={"star": 12}, start_bands=(*SDSS, "w1", "w2"), members=1, steps=40, focus=0.0)
-    return fit_members(pool, COORDINATES, plan)[0]
+    plan = replace(PLAN, components={0: 16}, start_bands=(*SDSS, "w1", "w2"), members=1, steps=25)
+    return fit_members(pool, COORDINATES, plan).mixture.normalised()
 
 
 def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), plan: Plan = PLAN) -> dict[str, TrainedModel]:
@@ -189,7 +188,7 @@ def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (),
     pool = pool[~np.isin(pool.fold, without_folds)]
     fitted, population, member = fit_members(pool, COORDINATES, plan)
     stars = chance_stars()
-    mixture = Mixture.concatenate([fitted, stars.reweighted(np.log(CHANCE_STARS))]).normalised()
+    mixture = Mixture.concatenate([fitted.normalised(), stars.reweighted(np.log(CHANCE_STARS))]).normalised()
     population = np.r_[population, np.full(len(stars), len(FITTED))]
     model = TrainedModel(
         name="radio",
@@ -205,6 +204,6 @@ def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (),
         population=population,
         populations=(*(each[2] for each in FITTED.values()), STARS),
         aperture="model",
-        provenance={"seed": plan.seed, "rows_used": int((pool.fold >= 0).sum()), "components": plan.components},
+        provenance={"seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
     )
     return {"radio": model}

@@ -18,15 +18,16 @@ from agnz.photometry import BANDS, SDSS, Photometry
 from scripts.builtin import counts
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
 from scripts.builtin.counts import MAGNITUDES, SPAN, published
-from scripts.builtin.fit import Plan, coverage_of, fit_members
+from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
 from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
 from scripts.builtin.spectra import FILTERS, WAVELENGTHS, quasar_extinction
 from scripts.builtin.tables import NAMES, Rows, dimmed, merged, training_rows
 
 COORDINATES = coordinates_of(FILTERS, z_offset=1.0)
 CLASSES = ("qso", "star", "galaxy")
-PLAN = Plan(
-    components={"quasars": 56, "distant quasars": 8, "stars": 32, "cool dwarfs": 8, "galaxies": 32},
+QUASAR_PLAN = Plan(
+    components={0: 56, 1: 8},
+    focus={0: 0.97, 1: 0.97},
     start_bands=(*SDSS, "w1", "w2"),
     views=Views(
         [
@@ -38,23 +39,24 @@ PLAN = Plan(
         realism=12.0,
     ),
     members=3,
-    steps=900,
-    batch=4000,
-    focus=0.97,
-    rows=400_000.0,
-    prior_rows=1.0,
+    steps=600,
+    batch=2500,
+    rows=1e6,
     anchor="i",
+    anchoring=0.05,
 )
+RIVAL_PLAN = replace(QUASAR_PLAN, components={2: 40, 3: 8, 4: 40}, focus={2: 0.999, 3: 0.999, 4: 0.995}, rows=1e8, anchoring=1.0, haste=50.0, batch=4000)
 # Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
 FITTED = {
-    "quasars": ("qso", QUASAR, 1.0, 0.47),
-    "distant quasars": ("qso", QUASAR, 0.03, 0.03),
-    "stars": ("star", STAR, 8.0, 0.25),
+    "quasars": ("qso", QUASAR, 1.0, 0.3),
+    "distant quasars": ("qso", QUASAR, 0.012, 0.025),
+    "stars": ("star", STAR, 8.0, 0.32),
     "cool dwarfs": ("star", STAR, 0.8, 0.03),
-    "galaxies": ("galaxy", GALAXY, 2.0, 0.22),
+    "galaxies": ("galaxy", GALAXY, 2.0, 0.32),
 }
 DISTANT = 4.1
-LONGEST_ODDS, GALAXIES_IN_FIT = 40.0, 0.2
+RAKE = 1.0
+LONGEST_ODDS, GALAXIES_IN_FIT = 40.0, 0.25
 
 # The weight of a row of each table. Their N(z) at each magnitude is then set to the prior's.
 QUASAR_WEIGHTS = {
@@ -93,7 +95,7 @@ DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 25}
 # Spectroscopic surveys seek out faint quasars at 2.2 < z < 3.5, so the default prior favours them by this.
 FOREST_FAVOUR = 2.2
 # A catalogue meant for `quasar` is taken to hold this share of the sky's galaxies.
-GALAXIES_AMONG_POINTS = 0.15
+GALAXIES_AMONG_POINTS = 0.1
 
 
 def shared_out(table: np.ndarray, weight: np.ndarray, shares: dict[str, float]) -> np.ndarray:
@@ -185,7 +187,7 @@ def resemblance_to_quasars(rows: Rows) -> np.ndarray:
 @cache
 def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     """All the training rows, but for the tables and real bands that are `left_out`."""
-    rng = np.random.default_rng(PLAN.seed)
+    rng = np.random.default_rng(SEED)
     distant_or_not = quasars(left_out, rng)
     is_distant = rng.random(len(distant_or_not)) < expit((distant_or_not.z - DISTANT) / 0.1)
     i = np.r_[rng.uniform(9, 17, 20_000), rng.triangular(15.5, 19.5, 23.2, 420_000), rng.uniform(22, 25, 10_000)]
@@ -226,7 +228,7 @@ def weighted(pool: Pool) -> Pool:
     # The luminosity function leaves out the nearby AGN whose hosts shine, so those keep their numbers.
     is_set = (centres > 0.6) & (centres < DISTANT - 0.2)
     wanted *= held[:, is_set].sum(axis=1, keepdims=True) / wanted[:, is_set].sum(axis=1, keepdims=True)
-    weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 3.0), 1.0)[cell]
+    weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 3.0) ** RAKE, 1.0)[cell]
 
     _, _, totals, shown = zip(*FITTED.values(), strict=True)
     weight *= (totals / np.bincount(population, weight))[population]
@@ -242,10 +244,17 @@ def weighted(pool: Pool) -> Pool:
     return replace(pool, weight=weight, eagerness=eagerness)
 
 
-def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), plan: Plan = PLAN) -> dict[str, TrainedModel]:
+def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None) -> dict[str, TrainedModel]:
+    """Quasars are fitted for their redshifts. Stars and galaxies are then fitted against them."""
     pool = sky_pool(left_out)
     pool = weighted(pool[~np.isin(pool.fold, without_folds)])
-    mixture, fitted, member = fit_members(pool, COORDINATES, plan)
+    first, second = (replace(plan, members=members or plan.members) for plan in (QUASAR_PLAN, RIVAL_PLAN))
+    quasars = fit_members(pool, COORDINATES, first)
+    return models_of(pool, Fitted.concatenate([quasars, fit_members(pool, COORDINATES, second, quasars)]))
+
+
+def models_of(pool: Pool, whole: Fitted) -> dict[str, TrainedModel]:
+    mixture, fitted, member = whole.mixture.normalised(), whole.population, whole.member
     populations, population = described(mixture, fitted)
     distant = counts.share_beyond(DISTANT, MAGNITUDES)
     density = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
@@ -264,7 +273,7 @@ def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), p
         populations=populations,
         aperture="model",
         counts=Counts("i", MAGNITUDES, np.array(density), SPAN),
-        provenance={"seed": plan.seed, "rows_used": int((pool.fold >= 0).sum()), "components": plan.components},
+        provenance={"seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
     )
     return {"general": general, "quasar": for_point_sources(general)}
 

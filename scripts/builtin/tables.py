@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from agnz.core.columns import floats, from_numpy
 from agnz.photometry import BANDS, SDSS, Photometry, ReadOptions, Request, resolve, typical_error
 from agnz.photometry.units import flux_of_magnitude, magnitude_of_flux
-from agnz.training.rows import sky_fold
+from agnz.training import sky_fold
 from scripts import SHARED
 from scripts.builtin.spectra import FILTERS
 

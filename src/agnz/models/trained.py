@@ -99,7 +99,6 @@ class TrainedModel(Model):
     labels: Ints
     has_redshift: Bools
     coverage: Coverage
-    is_tail: Any = None
     member: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     population: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     populations: tuple[Population, ...] = (Population(),)
@@ -115,7 +114,7 @@ class TrainedModel(Model):
         for name in ("member", "population"):
             if not len(getattr(self, name)):
                 object.__setattr__(self, name, np.zeros(len(self.labels), np.int64))
-        request = Request(self.coordinates.bands, self.aperture, point_sources=self.point_sources)
+        request = Request(self.coordinates.bands, self.aperture, point_sources=self.point_sources, sparse=True, remembered=self.remembered)
         object.__setattr__(self, "request", request)
         if self.has_redshift.sum() == 1 and (len(self.classes) > 1 or self.classes == ("qso",)):
             object.__setattr__(self, "redshift_class", self.classes[self.has_redshift.argmax()])
