@@ -26,12 +26,12 @@ from scripts.builtin.tables import NAMES, Rows, dimmed, merged, training_rows
 COORDINATES = coordinates_of(FILTERS, z_offset=1.0)
 CLASSES = ("qso", "star", "galaxy")
 QUASAR_PLAN = Plan(
-    components={0: 56, 1: 8},
-    focus={0: 0.97, 1: 0.97},
+    components={0: 72, 1: 8},
+    focus={0: 0.92, 1: 0.92},
     start_bands=(*SDSS, "w1", "w2"),
     views=Views(
         [
-            {SDSS: 48, (): 4, **OTHER_OPTICAL},
+            {SDSS: 56, (): 4, **OTHER_OPTICAL},
             {(): 34, ("w1", "w2"): 42, bands_of("wise"): 18, ("irac1", "irac2"): 3, bands_of("irac", "wise"): 3},
             NEAR_INFRARED,
             ULTRAVIOLET,
@@ -39,7 +39,7 @@ QUASAR_PLAN = Plan(
         realism=12.0,
     ),
     members=3,
-    steps=600,
+    steps=900,
     batch=2500,
     rows=1e6,
     anchor="i",
@@ -52,11 +52,10 @@ FITTED = {
     "distant quasars": ("qso", QUASAR, 0.012, 0.025),
     "stars": ("star", STAR, 8.0, 0.32),
     "cool dwarfs": ("star", STAR, 0.8, 0.03),
-    "galaxies": ("galaxy", GALAXY, 2.0, 0.32),
+    "galaxies": ("galaxy", GALAXY, 6.0, 0.32),
 }
 DISTANT = 4.1
-RAKE = 1.0
-LONGEST_ODDS, GALAXIES_IN_FIT = 40.0, 0.25
+LONGEST_ODDS, GALAXIES_IN_FIT = 12.0, 0.25
 
 # The weight of a row of each table. Their N(z) at each magnitude is then set to the prior's.
 QUASAR_WEIGHTS = {
@@ -82,18 +81,18 @@ GALAXY_SHARES = {
     "templates": 18,
 }
 STAR_SHARES = {
-    "published densities": 92,
-    "boss_stripe82": 0.35,
-    "dr7_stars": 0.1,
-    "white_dwarfs": 0.15,
-    "desi_legacy": 3,
-    "eboss_red_targets": 1.5,
-    "rosat": 0.2,
-    "dwarfs_legacy": 1,
+    "published densities": 98.3,
+    "boss_stripe82": 0.05,
+    "dr7_stars": 0.02,
+    "white_dwarfs": 0.08,
+    "desi_legacy": 1.0,
+    "eboss_red_targets": 0.3,
+    "rosat": 0.05,
+    "dwarfs_legacy": 0.2,
 }
 DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 25}
 # Spectroscopic surveys seek out faint quasars at 2.2 < z < 3.5, so the default prior favours them by this.
-FOREST_FAVOUR = 2.2
+FOREST_FAVOUR = {19.9: 1.4, 20.8: 2.8, 21.8: 2.8, 22.6: 1.4}
 # A catalogue meant for `quasar` is taken to hold this share of the sky's galaxies.
 GALAXIES_AMONG_POINTS = 0.1
 
@@ -224,18 +223,18 @@ def weighted(pool: Pool) -> Pool:
     held, centres = gaussian_filter(held, (1.5, 1.5)) + 1e-12, z_edges[1:] - 0.025
     wanted = np.array([counts.luminosity_function().at(centres, magnitude) for magnitude in i_edges[1:] - 0.125])
     is_forest = expit((centres - 2.15) / 0.05) * expit((3.5 - centres) / 0.15)
-    wanted *= 1 + (FOREST_FAVOUR - 1) * is_forest * expit((i_edges[1:, None] - 20.4) / 0.25)
+    wanted *= 1 + is_forest * (np.interp(i_edges[1:, None], list(FOREST_FAVOUR), list(FOREST_FAVOUR.values())) - 1)
     # The luminosity function leaves out the nearby AGN whose hosts shine, so those keep their numbers.
     is_set = (centres > 0.6) & (centres < DISTANT - 0.2)
     wanted *= held[:, is_set].sum(axis=1, keepdims=True) / wanted[:, is_set].sum(axis=1, keepdims=True)
-    weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 3.0) ** RAKE, 1.0)[cell]
+    weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 4.0), 1.0)[cell]
 
     _, _, totals, shown = zip(*FITTED.values(), strict=True)
     weight *= (totals / np.bincount(population, weight))[population]
     # A boundary between classes is best fitted where the sky puts it, so rivals get the sky's odds, within reason.
     i, eagerness = pool.truth[:, COORDINATES.dim("i")], pool.eagerness.copy()
     held = [gaussian_filter(np.histogram(i[population == k], len(MAGNITUDES), (7.95, 28.05), weights=weight[population == k])[0], 4) + 1e-9 for k in range(len(FITTED))]
-    for place, density in ((2, counts.star_counts()), (4, GALAXIES_IN_FIT * counts.galaxy_counts())):
+    for place, density in ((2, counts.star_counts()),):
         odds = np.minimum(density / counts.quasar_counts(), LONGEST_ODDS)
         gain = np.interp(i[population == place], MAGNITUDES, np.clip(odds * held[0] / held[place], 0.3, 30))
         weight[population == place] *= gain
