@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from agnz.core.threads import map_ranges
-from agnz.mixture import Mixture, Observations, Settings, Statistics, WeightedRows, ascend, clustered_start, condition, expectation, run_em
+from agnz.mixture import Mixture, Observations, Settings, Statistics, WeightedRows, ascend, clustered_start, condition, distil, expectation, run_em
 from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, misfit
 from agnz.photometry import BANDS
 from scripts.builtin.pool import Pool, Views
@@ -17,6 +17,8 @@ _START_ROWS, _ROWS_PER_COMPONENT, _EM_PASSES = 20_000, 500, 12
 # A component's covariance starts as if this many more rows had the typical one of its population.
 _TYPICAL_ROWS = 25.0
 SEED = 0
+# Components are compared in these bands, and only beyond these magnitudes, when near copies are joined.
+_BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromkeys(["w3", "w4", "radio", "spectral_index"], 0.3)
 _NEGLIGIBLE, _EM_STEPS, _ANCHOR_STEPS = 1e-4, 25, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
@@ -69,9 +71,13 @@ class Fitted(NamedTuple):
         mixtures, *labels = zip(*parts, strict=True)
         return cls(Mixture.concatenate(mixtures), *map(np.concatenate, labels))
 
-    def of_member(self, member: int) -> Fitted:
-        own = self.member == member % (self.member.max() + 1)
-        return Fitted(self.mixture[own].reweighted(np.log(self.member.max() + 1)), self.population[own], self.member[own])
+    def distilled(self, sizes: Mapping[int, int], coordinates: Coordinates) -> Fitted:
+        """With each population's near copies joined, down to its size. The members are lost."""
+        blur = np.array([0.0, *(_BLUR.get(name, np.inf) ** 2 for name in coordinates.names)])
+        present = np.unique(self.population)
+        parts = [distil(self.mixture[self.population == k], sizes.get(k, len(self.mixture)), blur) for k in present]
+        population = np.repeat(present, list(map(len, parts)))
+        return Fitted(Mixture.concatenate(parts), population, 0 * population)
 
 
 def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted | None = None) -> Fitted:
@@ -84,7 +90,7 @@ def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted
         rng = np.random.default_rng([SEED, member])
         dims = [REDSHIFT, *map(coordinates.dim, plan.start_bands)]
         start = Mixture.concatenate([_start(pool, k, size, dims, plan, rng) for k, size in plan.components.items()])
-        objective = _Objective(pool, total, population, coordinates, plan, rivals and rivals.of_member(member), rng)
+        objective = _Objective(pool, total, population, coordinates, plan, rivals, rng)
         mixture = ascend(start.normalised(), objective, total=plan.rows, steps=plan.steps, rate=plan.rate)
         is_untested = ~pool.is_real[pool.fold >= 0].any(axis=0) & (np.arange(start.dims) != REDSHIFT)
         mixture.covariances[:] += np.diag(is_untested * UNTESTED_SCATTER**2)

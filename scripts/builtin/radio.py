@@ -14,7 +14,7 @@ from agnz.photometry import SDSS, Photometry
 from scripts.builtin import sky
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
-from scripts.builtin.fit import SEED, Plan, coverage_of, fit_members
+from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
 from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
 from scripts.builtin.spectra import FILTERS, distance_modulus, pick
 from scripts.builtin.tables import NAMES, Rows, merged, read_rows, training_rows
@@ -22,20 +22,20 @@ from scripts.builtin.tables import NAMES, Rows, merged, read_rows, training_rows
 COORDINATES = coordinates_of(NAMES, z_offset=0.04)
 CLASSES = ("lerg", "herg", "qso", "sf", "star")
 _RESOLVED, _POINT = (0.98, 0.8), (0.01, 0.06)
-# Each fitted population's class, components and traits. BL Lacs are beamed LERGs.
-FITTED = {
-    "lerg": ("lerg", 9, Population("LERGs", resolved=_RESOLVED, motion=0.0)),
-    "herg": ("herg", 5, Population("HERGs", resolved=(0.95, 0.75), motion=0.0)),
-    "qso": ("qso", 10, Population("quasars", resolved=(0.2, 0.2), motion=0.0)),
-    "sf": ("sf", 5, Population("star-forming galaxies", resolved=_RESOLVED, motion=0.0)),
-    "blazar": ("qso", 3, Population("flat-spectrum quasars", resolved=(0.08, 0.15), motion=0.0)),
-    "bllac": ("lerg", 2, Population("BL Lacs", resolved=(0.4, 0.3), motion=0.0)),
-    "distant lerg": ("lerg", 2, Population("distant LERGs", is_tail=True, resolved=(0.9, 0.7), motion=0.0)),
-    "distant herg": ("herg", 3, Population("distant HERGs", is_tail=True, resolved=(0.8, 0.7), motion=0.0)),
+# The populations of the model: their classes, components once the members are averaged, and traits.
+POPULATIONS = {
+    "lerg": ("lerg", 32, Population("LERGs", resolved=_RESOLVED, motion=0.0)),
+    "herg": ("herg", 16, Population("HERGs", resolved=(0.95, 0.75), motion=0.0)),
+    "qso": ("qso", 48, Population("quasars and blazars", resolved=(0.2, 0.2), motion=0.0)),
+    "sf": ("sf", 16, Population("star-forming galaxies", resolved=_RESOLVED, motion=0.0)),
+    "distant lerg": ("lerg", 8, Population("distant LERGs", is_tail=True, resolved=(0.9, 0.7), motion=0.0)),
+    "distant herg": ("herg", 16, Population("distant HERGs", is_tail=True, resolved=(0.8, 0.7), motion=0.0)),
+    "star": ("star", 16, Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0)),
 }
-STARS = Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0)
+# The components of each member. Blazars are fitted apart, and then counted among the quasars.
+FITTED = {"lerg": 9, "herg": 5, "qso": 9, "sf": 5, "distant lerg": 2, "distant herg": 3, "blazar": 3, "bllac": 2}
 PLAN = Plan(
-    components={place: size for place, (_, size, _) in enumerate(FITTED.values())},
+    components=dict(enumerate(FITTED.values())),
     start_bands=("g", "i", "w1", "w2", "w3", "radio"),
     views=Views(
         [
@@ -183,13 +183,21 @@ def chance_stars() -> Mixture:
     return fit_members(pool, COORDINATES, plan).mixture.normalised()
 
 
-def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), plan: Plan = PLAN) -> dict[str, TrainedModel]:
+def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None) -> dict[str, TrainedModel]:
     pool = radio_pool(left_out)
     pool = pool[~np.isin(pool.fold, without_folds)]
-    fitted, population, member = fit_members(pool, COORDINATES, plan)
-    stars = chance_stars()
-    mixture = Mixture.concatenate([fitted.normalised(), stars.reweighted(np.log(CHANCE_STARS))]).normalised()
-    population = np.r_[population, np.full(len(stars), len(FITTED))]
+    fitted, stars = fit_members(pool, COORDINATES, replace(PLAN, members=members or PLAN.members)), chance_stars()
+    places = np.array([list(POPULATIONS).index(name if name in POPULATIONS else "qso") for name in FITTED])
+    whole = Fitted.concatenate(
+        [
+            Fitted(fitted.mixture.normalised(), places[fitted.population], fitted.member),
+            Fitted(stars.reweighted(np.log(CHANCE_STARS)), np.full(len(stars), len(POPULATIONS) - 1), np.zeros(len(stars), int)),
+        ]
+    )
+    classes, sizes, populations = zip(*POPULATIONS.values(), strict=True)
+    if members is None:
+        whole = whole.distilled(dict(enumerate(sizes)), COORDINATES)
+    mixture = whole.mixture.normalised()
     model = TrainedModel(
         name="radio",
         description="Radio sources: class and p(z), from infrared and optical photometry and the radio flux",
@@ -197,12 +205,12 @@ def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (),
         z_range=(0.0, 7.0),
         coordinates=COORDINATES,
         mixture=mixture,
-        labels=np.array([*(CLASSES.index(each[0]) for each in FITTED.values()), CLASSES.index("star")])[population],
+        labels=np.array([CLASSES.index(name) for name in classes])[whole.population],
         has_redshift=np.not_equal(CLASSES, "star"),
         coverage=coverage_of(pool, COORDINATES, mixture, anchors=("w1", "w2")),
-        member=np.r_[member, np.zeros(len(stars), int)],
-        population=population,
-        populations=(*(each[2] for each in FITTED.values()), STARS),
+        member=whole.member,
+        population=whole.population,
+        populations=populations,
         aperture="model",
         provenance={"seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
     )

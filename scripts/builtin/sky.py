@@ -27,7 +27,7 @@ COORDINATES = coordinates_of(FILTERS, z_offset=1.0)
 CLASSES = ("qso", "star", "galaxy")
 QUASAR_PLAN = Plan(
     components={0: 72, 1: 8},
-    focus={0: 0.92, 1: 0.92},
+    focus={0: 0.95, 1: 0.95},
     start_bands=(*SDSS, "w1", "w2"),
     views=Views(
         [
@@ -36,7 +36,7 @@ QUASAR_PLAN = Plan(
             NEAR_INFRARED,
             ULTRAVIOLET,
         ],
-        realism=12.0,
+        realism=6.0,
     ),
     members=3,
     steps=900,
@@ -45,24 +45,27 @@ QUASAR_PLAN = Plan(
     anchor="i",
     anchoring=0.05,
 )
-RIVAL_PLAN = replace(QUASAR_PLAN, components={2: 40, 3: 8, 4: 40}, focus={2: 0.999, 3: 0.999, 4: 0.995}, rows=1e8, anchoring=1.0, haste=50.0, batch=4000)
+GALAXY_PLAN = replace(QUASAR_PLAN, components={4: 40}, focus={4: 0.99}, emphasis=2.0, anchoring=0.3, steps=700, batch=3000, members=2)
+STAR_PLAN = replace(QUASAR_PLAN, components={2: 64, 3: 16}, focus={2: 0.99, 3: 0.99}, rows=1e8, anchoring=0.3, haste=10.0, jitter=0.05, batch=4000, steps=700, members=1)
 # Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
 FITTED = {
-    "quasars": ("qso", QUASAR, 1.0, 0.3),
-    "distant quasars": ("qso", QUASAR, 0.012, 0.025),
-    "stars": ("star", STAR, 8.0, 0.32),
-    "cool dwarfs": ("star", STAR, 0.8, 0.03),
-    "galaxies": ("galaxy", GALAXY, 6.0, 0.32),
+    "quasars": ("qso", QUASAR, 1.0, 0.25),
+    "distant quasars": ("qso", QUASAR, 0.012, 0.02),
+    "stars": ("star", STAR, 8.0, 0.45),
+    "cool dwarfs": ("star", STAR, 0.8, 0.05),
+    "galaxies": ("galaxy", GALAXY, 6.0, 0.6),
 }
 DISTANT = 4.1
-LONGEST_ODDS, GALAXIES_IN_FIT = 12.0, 0.25
+# The components left after the members are averaged. The kernel takes sixteen at a time.
+SHIPPED = {"nearby AGN": 16, "quasars with hosts": 16, "quasars": 96, "distant quasars": 16, "galaxies": 64}
+LONGEST_ODDS = 12.0
 
 # The weight of a row of each table. Their N(z) at each magnitude is then set to the prior's.
 QUASAR_WEIGHTS = {
     "boss_stripe82": 2.5,
     "stripe82_vla": 2.0,
     "stripe82_spitzer": 1.5,
-    "desi_legacy": 5.0,
+    "desi_legacy": 3.0,
     "quasars_red": 1.5,
     "quasars_desi_wise": 0.12,
     "published densities": 0.25,
@@ -78,7 +81,7 @@ GALAXY_SHARES = {
     "largess": 6,
     "stripe82_vla": 5,
     "rosat": 0.7,
-    "templates": 18,
+    "templates": 12,
 }
 STAR_SHARES = {
     "published densities": 98.3,
@@ -247,14 +250,25 @@ def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), m
     """Quasars are fitted for their redshifts. Stars and galaxies are then fitted against them."""
     pool = sky_pool(left_out)
     pool = weighted(pool[~np.isin(pool.fold, without_folds)])
-    first, second = (replace(plan, members=members or plan.members) for plan in (QUASAR_PLAN, RIVAL_PLAN))
-    quasars = fit_members(pool, COORDINATES, first)
-    return models_of(pool, Fitted.concatenate([quasars, fit_members(pool, COORDINATES, second, quasars)]))
+    plans = [replace(plan, members=min(members or plan.members, plan.members)) for plan in (QUASAR_PLAN, GALAXY_PLAN)]
+    quasars = fit_members(pool, COORDINATES, plans[0])
+    rivals = quasars.distilled({0: 48, 1: 8}, COORDINATES)
+    galaxies = fit_members(pool, COORDINATES, plans[1], rivals)
+    rivals = Fitted.concatenate([rivals, galaxies.distilled({4: 32}, COORDINATES)])
+    # Galaxies matter less to the stars than quasars do.
+    pool = replace(pool, eagerness=pool.eagerness * np.where(pool.allowed[:, 4], 0.2, 1.0))
+    stars = fit_members(pool, COORDINATES, STAR_PLAN, rivals)
+    return models_of(pool, Fitted.concatenate([quasars, galaxies, stars]), keep_members=members is not None)
 
 
-def models_of(pool: Pool, whole: Fitted) -> dict[str, TrainedModel]:
-    mixture, fitted, member = whole.mixture.normalised(), whole.population, whole.member
-    populations, population = described(mixture, fitted)
+def models_of(pool: Pool, whole: Fitted, keep_members: bool = False) -> dict[str, TrainedModel]:
+    populations, population = described(whole.mixture, whole.population)
+    labels = np.zeros(len(populations), int)
+    labels[population] = np.array([CLASSES.index(each[0]) for each in FITTED.values()])[whole.population]
+    whole = whole._replace(population=population)
+    if not keep_members:
+        whole = whole.distilled({place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED}, COORDINATES)
+    mixture, population, member = whole.mixture.normalised(), whole.population, whole.member
     distant = counts.share_beyond(DISTANT, MAGNITUDES)
     density = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
     general = TrainedModel(
@@ -264,7 +278,7 @@ def models_of(pool: Pool, whole: Fitted) -> dict[str, TrainedModel]:
         z_range=(0.0, 7.5),
         coordinates=COORDINATES,
         mixture=mixture,
-        labels=np.array([CLASSES.index(each[0]) for each in FITTED.values()])[fitted],
+        labels=labels[population],
         has_redshift=np.array([True, False, True]),
         coverage=coverage_of(pool, COORDINATES, mixture),
         member=member,
@@ -302,10 +316,12 @@ def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, .
 def for_point_sources(general: TrainedModel) -> TrainedModel:
     """`quasar`: p(z) is that of a quasar, and galaxies are fewer and may come in PSF magnitudes."""
     assert general.counts is not None
-    # One member's galaxies are enough to tell them from quasars.
+    # Fewer components are enough to tell galaxies from quasars.
+    sizes = {int(general.population[general.labels == CLASSES.index("galaxy")][0]): 32}
     is_galaxy = general.labels == CLASSES.index("galaxy")
-    kept = np.flatnonzero(~is_galaxy | (general.member == 0))
-    mixture, is_galaxy = general.mixture[kept], is_galaxy[kept]
+    few = Fitted(general.mixture[is_galaxy], general.population[is_galaxy], general.member[is_galaxy]).distilled(sizes, COORDINATES)
+    kept = np.r_[np.flatnonzero(~is_galaxy), np.full(len(few.mixture), is_galaxy.argmax())]
+    mixture, is_galaxy = Mixture.concatenate([general.mixture[~is_galaxy], few.mixture]), is_galaxy[kept]
     in_psf = np.isin(["", *FILTERS], bands_of("sdss", "ps1", "hsc", "lsst"))
     # A PSF magnitude misses this much of a galaxy's light; other magnitudes miss none, and either may come.
     loss = np.interp(mixture.means[is_galaxy, COORDINATES.dim("i")], [14, 17, 19, 21, 23], [2.5, 1.5, 0.9, 0.5, 0.2])

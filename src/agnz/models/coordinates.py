@@ -14,7 +14,7 @@ from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.flags import Quality
 from agnz.mixture import Observations
 from agnz.photometry import Band, Photometry
-from agnz.photometry.units import LN_FLUX_PER_MAG, flux_of_magnitude, magnitude_of_flux
+from agnz.photometry.units import LN_FLUX_PER_MAG, ZERO_POINT, flux_of_magnitude, magnitude_of_flux
 
 REDSHIFT = 0
 # Noise of more than this many softenings is far from Gaussian in magnitudes, unless the band is detected.
@@ -58,26 +58,25 @@ class Coordinates:
         values, noise, is_limit = np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, bool)
         if z is not None:
             values[:, REDSHIFT] = self.from_z(z)
-        for dim, (band, softening) in enumerate(zip(self.bands, self.softenings, strict=True), start=1):
-            if band.name not in photometry.bands:
-                continue
-            place = photometry.index(band.name)
-            flux, error = np.clip([photometry.flux[place], photometry.error[place]], -_LARGEST, _LARGEST)
-            if band.is_feature:
-                values[:, dim], noise[:, dim] = flux, error**2
-                continue
-            is_shallow = (
-                (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~photometry.is_limit[place]
-            )
-            flux = np.where(is_shallow, np.maximum(flux, 0) + _DETECTION * error, flux)
-            # No source has a negative flux: the magnitude is linear below zero, and stops where noise would.
-            flux = np.maximum(flux, -_DEEPEST * error)
-            anchor = np.maximum(flux, 0)
-            slope = 1 / (LN_FLUX_PER_MAG * np.sqrt(anchor**2 + 4 * softening**2))
-            values[:, dim] = magnitude_of_flux(anchor, softening) + (anchor - flux) * slope
-            noise[:, dim] = (error * slope) ** 2
-            is_limit[:, dim] = photometry.is_limit[place] | is_shallow
+        held = photometry.only(self.names)
+        flux, error = held.flux.clip(-_LARGEST, _LARGEST), held.error.clip(max=_LARGEST)
+        softening, is_feature = self._columns
+        is_shallow = (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~(held.is_limit | is_feature)
+        # No source has a negative flux: the magnitude is linear below zero, and stops where noise would.
+        bounded = np.where(is_shallow, np.maximum(flux, 0) + _DETECTION * error, np.maximum(flux, -_DEEPEST * error))
+        anchor = np.maximum(bounded, 0)
+        root = np.sqrt(anchor**2 + 4 * softening**2)
+        slope = 1 / (LN_FLUX_PER_MAG * root)
+        magnitudes = ZERO_POINT - np.log((anchor + root) / 2) / LN_FLUX_PER_MAG + (anchor - bounded) * slope
+        values[:, 1:] = np.where(is_feature, flux, magnitudes).T
+        noise[:, 1:] = (np.fmax(error * np.where(is_feature, 1.0, slope), 0.0) ** 2).T
+        is_limit[:, 1:] = (held.is_limit | is_shallow).T
         return Observations(values, self._with_unknown_dust(noise, photometry), is_limit)
+
+    @cached_property
+    def _columns(self) -> tuple[Floats, Bools]:
+        """Each band's softening, and whether it is a plain feature, shaped (bands, 1)."""
+        return np.reshape(self.softenings, (-1, 1)), np.array([band.is_feature for band in self.bands], bool).reshape(-1, 1)
 
     def _with_unknown_dust(self, noise: Floats, photometry: Photometry) -> Floats:
         """An error in E(B-V) moves all bands together, so the variances become covariances."""

@@ -12,7 +12,7 @@ from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
-from agnz.mixture import Mixture, Observations, condition
+from agnz.mixture import Mixture, Observations
 from agnz.models.base import Draws, Inference, Model, class_name
 from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
@@ -140,7 +140,7 @@ class TrainedModel(Model):
         log_odds, chi2, pdf = marginal.conditioner(rows, log_priors, answered)
         flags = marginal.coverage.flags(rows, chi2)
         if (labelled := self._labelled_bands(marginal, rows)) is not rows:
-            log_odds = marginal.conditioner(labelled, log_priors, answered).log_odds
+            log_odds = marginal.conditioner.log_odds(labelled, log_priors)
         shares = _softmax(log_odds)
         probabilities = self._by_class(shares)
 
@@ -156,20 +156,16 @@ class TrainedModel(Model):
     def log_density(self, photometry: Photometry) -> Floats:
         marginal = self._marginal(photometry.bands)
         rows = marginal.coordinates.observe(photometry)
-        return condition(marginal.conditioner.mixture.normalised(), rows, components=False).log_density
+        log_odds = marginal.conditioner.log_odds(rows, np.zeros((len(rows), len(self._kinds.label))))
+        return np.asarray(np.logaddexp.reduce(log_odds, axis=1) - np.logaddexp.reduce(self.mixture.log_weights))
 
     def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
         marginal, kinds = self._marginal(photometry.bands), self._kinds
         is_distant = self.has_redshift[kinds.label] | [kind.has_redshift for kind in kinds.populations]
         is_local = (z < STELLAR_REDSHIFT) & ~is_distant.all() | ~is_distant.any()
         rows = marginal.coordinates.observe(photometry, np.where(is_local, np.nan, z))
-        log_odds, labelled = (
-            self._log_priors(marginal, rows, photometry),
-            self._labelled_bands(marginal, rows),
-        )
-        for kind in range(len(is_distant)):
-            own = marginal.conditioner.mixture[kinds.of_component == kind]
-            log_odds[:, kind] += condition(own, labelled, components=False).log_density
+        log_priors = self._log_priors(marginal, rows, photometry)
+        log_odds = marginal.conditioner.log_odds(self._labelled_bands(marginal, rows), log_priors)
         probabilities = self._by_class(_softmax(np.where(is_local[:, None] == is_distant, -np.inf, log_odds)))
         return np.where(marginal.coverage.has_data(rows)[:, None], probabilities, np.nan)
 
@@ -284,7 +280,7 @@ class TrainedModel(Model):
             z_max=self.z_range[1],
             log_offset=self.coordinates.z_offset,
         )
-        return np.asarray(pdf.bin_probabilities(edges)[0])
+        return np.asarray(pdf.describe([], edges)[2][0])
 
     def with_priors(self, *, class_fractions: Any = None, redshift_prior: Any = None) -> TrainedModel:
         """A copy for another sample.
