@@ -1,10 +1,13 @@
-"""Refit the built-in models, in place: `python -m scripts.builtin [radio] [quasar]`."""
+"""Refit the built-in models, in place: `python -m scripts.builtin [radio] [quasar]`. `quasar` brings `general`."""
 
 import sys
 
-from agnz.models.registry import BUILT_IN_FOLDER
-from scripts.builtin.folds import FITS
+from agnz.models.trained import BUILT_IN_FOLDER
+from scripts.builtin.folds import FITS, FOLDER
 
-for name in sys.argv[1:] or FITS:
-    FITS[name]().save(BUILT_IN_FOLDER / f"{name}.agnz", overwrite=True)
-    print(f"Fitted {name}")
+for fit in dict.fromkeys(FITS[name] for name in sys.argv[1:] or FITS):
+    for name, model in fit().items():
+        model.save(BUILT_IN_FOLDER / f"{name}.agnz", overwrite=True, compact=True)
+        for stale in FOLDER.glob(f"{name}-*.agnz"):
+            stale.unlink()
+        print(f"Fitted {name}")

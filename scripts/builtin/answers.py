@@ -15,7 +15,9 @@ HeldOut = Callable[[int], Model | None]
 
 def only(rows: Rows, bands: Sequence[str], *context: str) -> Rows:
     """Those bands alone; and of shape, motion and place, only the named parts."""
-    kept = {name: values for name, values in rows.photometry.context.items() if name.startswith(("ebv", *context))}
+    kept = {
+        name: values for name, values in rows.photometry.context.items() if name.startswith(("ebv", *context))
+    }
     rows = rows.without(~np.isin(NAMES, bands)[:, None])
     return replace(rows, photometry=replace(rows.photometry, context=kept))
 
@@ -41,11 +43,15 @@ class Answers:
                 continue
             own = rows[rows.fold == fold]
             names = [name for name in model.request.names if name in NAMES and own.has(name).any()]
-            found = model.infer(own.photometry.only(names if len(model.request.names) > 20 else model.request.names))
+            found = model.infer(
+                own.photometry.only(names if len(model.request.names) > 20 else model.request.names)
+            )
             median, peaks = found.pdf.summary([0.5])
             flags, pit = found.flags | own.photometry.flags, found.pdf.cdf_at(np.nan_to_num(own.z))
             p = np.rec.fromarrays(found.class_probabilities.T, names=list(model.classes))
-            parts.append((own.z, own.label, flags, median[:, 0], peaks.z_peak, pit, found.pdf.probability(1, 20), p))
+            parts.append(
+                (own.z, own.label, flags, median[:, 0], peaks.z_peak, pit, found.pdf.probability(1, 20), p)
+            )
         answers = cls(*map(np.concatenate, zip(*parts, strict=True)))
         return answers[np.isfinite(answers.median)]
 

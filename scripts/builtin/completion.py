@@ -22,7 +22,11 @@ SOFTENINGS = np.interp(
 ).round(2)
 # Magnitudes by which a real source differs from the templates: smoothly in wavelength, for all of one
 # survey (its epoch and aperture), in that survey's colours, and in each filter alone.
-DEPARTURES = {QUASAR: (0.15, 0.13, 0.05, 0.02), GALAXY: (0.15, 0.09, 0.02, 0.02), STAR: (0.12, 0.02, 0.01, 0.015)}
+DEPARTURES = {
+    QUASAR: (0.15, 0.13, 0.05, 0.02),
+    GALAXY: (0.15, 0.09, 0.02, 0.02),
+    STAR: (0.12, 0.02, 0.01, 0.015),
+}
 _SMOOTH_LENGTH, _Z_CELL, _MAGNITUDE_CELL, _STARS_IN_CELL, _SAMPLES = 0.45, 0.025, 1.5, 5, 600
 _I, _GAIA = FILTERS.index("i"), SURVEY_OF == "gaia"
 _BY_NEARNESS = np.argsort(abs(np.log(WAVELENGTHS / 8000)))
@@ -37,7 +41,9 @@ def _departure_root(kind: int) -> np.ndarray:
     swing = np.clip((WAVELENGTHS / 6000) ** -0.45, 0.5, 2) if kind == QUASAR else np.ones(len(log))
     doubt = np.clip((WAVELENGTHS / 3600) ** -1.5, 1, 4)
     covariance = smooth**2 * (1 + apart) * np.exp(-apart) * np.outer(doubt, doubt) + own**2 * np.eye(len(log))
-    covariance += is_same * (grey**2 * np.outer(swing, swing) + colour**2 * np.exp(-abs(log[:, None] - log) / 0.7))
+    covariance += is_same * (
+        grey**2 * np.outer(swing, swing) + colour**2 * np.exp(-abs(log[:, None] - log) / 0.7)
+    )
     return np.linalg.cholesky(covariance)
 
 
@@ -63,14 +69,20 @@ def simulated_fluxes(kind: int, z: np.ndarray, magnitude: np.ndarray, rng: np.ra
     return pick("nuclei", z, rng) + host * pick("galaxies", z, rng) * gaia_share(magnitude + 2, rng)
 
 
-def as_seen(fluxes: np.ndarray, kind: int, band: int, magnitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def as_seen(
+    fluxes: np.ndarray, kind: int, band: int, magnitude: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """In nanomaggies, with a real source's departures, and about `magnitude` in the filter `band`."""
     departures = rng.standard_normal(fluxes.shape, np.float32) @ _departure_root(kind).T.astype(np.float32)
-    fluxes = np.maximum(fluxes, 1e-5 * fluxes[:, FILTERS.index("ukidss_j"), None]) * np.exp(-0.921 * departures)
+    fluxes = np.maximum(fluxes, 1e-5 * fluxes[:, FILTERS.index("ukidss_j"), None]) * np.exp(
+        -0.921 * departures
+    )
     return fluxes * (flux_of_magnitude(magnitude)[0] / fluxes[:, band])[:, None]
 
 
-def complete(rows: Observations, kind: np.ndarray, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def complete(
+    rows: Observations, kind: np.ndarray, z: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Noise-free (n, filters) asinh magnitudes for rows in the same, and each row's chi2 with the templates."""
     is_limit = rows.rows.is_limit
     is_detected = np.isfinite(rows.values) & ~is_limit
@@ -87,11 +99,15 @@ def complete(rows: Observations, kind: np.ndarray, z: np.ndarray, rng: np.random
         known = np.c_[rows.values[own], place[own]]
         noise = np.c_[rows.noise[own], np.full(len(own), 1e-4 if cell[0] != STAR else 1.0)]
         samples = _cell_samples(*cell, max(_SAMPLES * (len(own) > 3), _SAMPLES // 2, len(own)), rng)
-        truth[own], chi2[own] = _conditioned(samples, known, noise, np.pad(is_limit[own], [(0, 0), (0, 1)]), rng)
+        truth[own], chi2[own] = _conditioned(
+            samples, known, noise, np.pad(is_limit[own], [(0, 0), (0, 1)]), rng
+        )
     return truth, chi2
 
 
-def _cell_samples(kind: int, band: int, place: int, brightness: int, n: int, rng: np.random.Generator) -> np.ndarray:
+def _cell_samples(
+    kind: int, band: int, place: int, brightness: int, n: int, rng: np.random.Generator
+) -> np.ndarray:
     places = np.maximum(place + rng.uniform(-0.15, 1.15, n), 0)
     magnitude = (brightness + rng.uniform(-0.3, 1.3, n)) * _MAGNITUDE_CELL
     z = places * _STARS_IN_CELL if kind == STAR else np.expm1(places * _Z_CELL)
@@ -99,7 +115,9 @@ def _cell_samples(kind: int, band: int, place: int, brightness: int, n: int, rng
     return np.c_[magnitude_of_flux(fluxes / SOFTENINGS, 1.0) - 2.5 * np.log10(SOFTENINGS), places]
 
 
-def _conditioned(samples: np.ndarray, values: np.ndarray, noise: np.ndarray, is_limit: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _conditioned(
+    samples: np.ndarray, values: np.ndarray, noise: np.ndarray, is_limit: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """A sample is moved by the regression of all filters on its misfit, which makes it a conditional draw."""
     used = np.flatnonzero(np.isfinite(values).any(axis=0))
     values, noise, is_limit = values[:, used], noise[:, used], is_limit[:, used]
@@ -109,7 +127,9 @@ def _conditioned(samples: np.ndarray, values: np.ndarray, noise: np.ndarray, is_
     for _ in range(1 + is_limit.any()):
         total = cross[used] + np.eye(len(used)) * np.where(is_active, noise, 1e8)[:, None]
         noisy = start[:, used] + np.sqrt(noise) * rng.standard_normal(values.shape)
-        misfits = np.where(is_active, [values - noisy, values - samples[:, used].mean(axis=0)], 0).transpose(1, 2, 0)
+        misfits = np.where(is_active, [values - noisy, values - samples[:, used].mean(axis=0)], 0).transpose(
+            1, 2, 0
+        )
         pulls = np.linalg.solve(total, misfits)
         drawn = start + pulls[..., 0] @ cross.T
         # A limit that the draw breaks is tried again as a measurement just beyond it.

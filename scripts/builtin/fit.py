@@ -8,7 +8,19 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from agnz.core.threads import map_ranges
-from agnz.mixture import Mixture, Observations, Settings, Statistics, WeightedRows, ascend, clustered_start, condition, distil, expectation, run_em
+from agnz.mixture import (
+    Mixture,
+    Observations,
+    Settings,
+    Statistics,
+    WeightedRows,
+    ascend,
+    clustered_start,
+    condition,
+    distil,
+    expectation,
+    run_em,
+)
 from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, misfit
 from agnz.photometry import BANDS
 from scripts.builtin.pool import Pool, Views
@@ -18,7 +30,9 @@ _START_ROWS, _ROWS_PER_COMPONENT, _EM_PASSES = 20_000, 500, 12
 _TYPICAL_ROWS = 25.0
 SEED = 0
 # Components are compared in these bands, and only beyond these magnitudes, when near copies are joined.
-_BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromkeys(["w3", "w4", "radio", "spectral_index"], 0.3)
+_BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromkeys(
+    ["w3", "w4", "radio", "spectral_index"], 0.3
+)
 _NEGLIGIBLE, _EM_STEPS, _ANCHOR_STEPS = 1e-4, 25, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
@@ -75,7 +89,9 @@ class Fitted(NamedTuple):
         """With each population's near copies joined, down to its size. The members are lost."""
         blur = np.array([0.0, *(_BLUR.get(name, np.inf) ** 2 for name in coordinates.names)])
         present = np.unique(self.population)
-        parts = [distil(self.mixture[self.population == k], sizes.get(k, len(self.mixture)), blur) for k in present]
+        parts = [
+            distil(self.mixture[self.population == k], sizes.get(k, len(self.mixture)), blur) for k in present
+        ]
         population = np.repeat(present, list(map(len, parts)))
         return Fitted(Mixture.concatenate(parts), population, 0 * population)
 
@@ -89,17 +105,23 @@ def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted
     def fit_member(member: int, _: int) -> Fitted:
         rng = np.random.default_rng([SEED, member])
         dims = [REDSHIFT, *map(coordinates.dim, plan.start_bands)]
-        start = Mixture.concatenate([_start(pool, k, size, dims, plan, rng) for k, size in plan.components.items()])
+        start = Mixture.concatenate(
+            [_start(pool, k, size, dims, plan, rng) for k, size in plan.components.items()]
+        )
         objective = _Objective(pool, total, population, coordinates, plan, rivals, rng)
         mixture = ascend(start.normalised(), objective, total=plan.rows, steps=plan.steps, rate=plan.rate)
         is_untested = ~pool.is_real[pool.fold >= 0].any(axis=0) & (np.arange(start.dims) != REDSHIFT)
         mixture.covariances[:] += np.diag(is_untested * UNTESTED_SCATTER**2)
-        return Fitted(mixture.reweighted(np.log(total / plan.members)), population, np.full(len(start), member))
+        return Fitted(
+            mixture.reweighted(np.log(total / plan.members)), population, np.full(len(start), member)
+        )
 
     return Fitted.concatenate(map_ranges(fit_member, plan.members, 1))
 
 
-def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, rng: np.random.Generator) -> Mixture:
+def _start(
+    pool: Pool, population: int, size: int, dims: list[int], plan: Plan, rng: np.random.Generator
+) -> Mixture:
     """EM in `dims`, then each component's moments in all dimensions, from the completed rows."""
     weights = pool.weight * pool.allowed[:, population] / pool.allowed.sum(axis=1) ** 2
     chances = weights * pool.eagerness
@@ -111,13 +133,17 @@ def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, 
     else:
         emphasis = plan.emphasis
     # Components are shared out by how often rows are shown, and the later steps give them their weights.
-    points = Observations(truth[:, dims], np.full((len(rows), len(dims)), 0.02**2) * np.not_equal(dims, REDSHIFT))
+    points = Observations(
+        truth[:, dims], np.full((len(rows), len(dims)), 0.02**2) * np.not_equal(dims, REDSHIFT)
+    )
     if not emphasis:
         points.values[:, 0] = np.nan
     sample = WeightedRows(points, np.ones(len(rows)))
     start = clustered_start(sample, size, rng, emphasis=emphasis * np.equal(dims, REDSHIFT))
     typical = np.einsum("k,kij->ij", start.weights, start.covariances)
-    settings = Settings(truth[:, dims].std(axis=0), _EM_PASSES, 0.0, 2500, 0.5 * typical, 5.0, negligible=_NEGLIGIBLE)
+    settings = Settings(
+        truth[:, dims].std(axis=0), _EM_PASSES, 0.0, 2500, 0.5 * typical, 5.0, negligible=_NEGLIGIBLE
+    )
     shares = condition(run_em(start, sample, settings, rng).mixture, points).weights + 1e-12
 
     weighted = shares / pool.eagerness[rows, None]
@@ -129,7 +155,11 @@ def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, 
         spreads[k] = centred.T * weighted[own, k] @ centred / weighted[own, k].sum()
     number = np.minimum(shares.sum(axis=0), shares[np.unique(rows, return_index=True)[1]].sum(axis=0))
     trust = (number / (number + _TYPICAL_ROWS))[:, None, None]
-    spreads = trust * spreads + (1 - trust) * np.average(spreads, axis=0, weights=number) + 1e-5 * np.eye(truth.shape[1])
+    spreads = (
+        trust * spreads
+        + (1 - trust) * np.average(spreads, axis=0, weights=number)
+        + 1e-5 * np.eye(truth.shape[1])
+    )
     total = (pool.weight * pool.allowed[:, population] / pool.allowed.sum(axis=1)).sum()
     return Mixture.from_weights(total * weighted.sum(axis=0) / weighted.sum(), means, spreads)
 
@@ -137,11 +167,22 @@ def _start(pool: Pool, population: int, size: int, dims: list[int], plan: Plan, 
 class _Objective:
     """The gradient of ln p(redshift, population, photometry) - focus x ln p(photometry), a batch at a time."""
 
-    def __init__(self, pool: Pool, total: float, population: np.ndarray, coordinates: Coordinates, plan: Plan, rivals: Fitted | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        total: float,
+        population: np.ndarray,
+        coordinates: Coordinates,
+        plan: Plan,
+        rivals: Fitted | None,
+        rng: np.random.Generator,
+    ) -> None:
         self.pool, self.population, self.plan = pool, population, plan
         self.rivals = rivals.mixture.reweighted(-np.log(total)) if rivals else None
         self.is_own = pool.allowed[:, population].any(axis=1)
-        self.focus = np.array([plan.focus.get(k, 1.0) for k in range(pool.allowed.shape[1])])[pool.allowed.argmax(axis=1)]
+        self.focus = np.array([plan.focus.get(k, 1.0) for k in range(pool.allowed.shape[1])])[
+            pool.allowed.argmax(axis=1)
+        ]
         self.scale = plan.rows / total * (pool.weight @ pool.eagerness) / plan.batch
         self.jitter = np.full(len(population), plan.jitter**2)
         strata = np.zeros(len(pool), np.intp)
@@ -160,8 +201,18 @@ class _Objective:
 
     def __call__(self, mixture: Mixture, step: int) -> Statistics:
         rows, is_shown = next(self.batches)
-        seen, weights, own = self.pool.seen(rows, is_shown), self.scale / self.pool.eagerness[rows], self.is_own[rows]
-        sums = expectation(mixture, seen[own], weights[own], negligible=_NEGLIGIBLE, **self._labels(self.pool.allowed[rows[own]]))
+        seen, weights, own = (
+            self.pool.seen(rows, is_shown),
+            self.scale / self.pool.eagerness[rows],
+            self.is_own[rows],
+        )
+        sums = expectation(
+            mixture,
+            seen[own],
+            weights[own],
+            negligible=_NEGLIGIBLE,
+            **self._labels(self.pool.allowed[rows[own]]),
+        )
         # The first steps are plain EM, which brings the simulated start round to the real rows.
         if step < _EM_STEPS:
             return sums
@@ -170,13 +221,24 @@ class _Objective:
         if self.rivals:
             whole = Mixture.concatenate([mixture, self.rivals])
             priors = {"population": self.whole_population, "log_factors": self.corrections[rows]}
-        blind = expectation(whole, Observations(seen.values, seen.noise, seen.is_limit), self.focus[rows] * weights, negligible=_NEGLIGIBLE, **priors)
+        blind = expectation(
+            whole,
+            Observations(seen.values, seen.noise, seen.is_limit),
+            self.focus[rows] * weights,
+            negligible=_NEGLIGIBLE,
+            **priors,
+        )
         for part, other in zip(sums[1:], blind[1:], strict=True):
             part -= other[: len(mixture)]
         if self.plan.haste > 1:
             self._hasten(mixture, sums)
         if self.plan.anchor:
-            held = expectation(mixture.marginal([self.anchor]), self.cells, self.plan.anchoring * self.numbers, **self.cell_labels)
+            held = expectation(
+                mixture.marginal([self.anchor]),
+                self.cells,
+                self.plan.anchoring * self.numbers,
+                **self.cell_labels,
+            )
             sums.counts[:] += held.counts
             sums.pull[:, self.anchor] += held.pull[:, 0]
             sums.curvature[:, self.anchor, self.anchor] += held.curvature[:, 0, 0]
@@ -188,7 +250,9 @@ class _Objective:
     def _hasten(self, mixture: Mixture, sums: Statistics) -> None:
         """A heavy component's gradient comes from the few rows at its edge, so it can take longer steps."""
         number = mixture.weights * self.plan.rows + 1
-        self.jitter += 0.05 * (np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - self.jitter)
+        self.jitter += 0.05 * (
+            np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - self.jitter
+        )
         gain = np.clip(self.plan.jitter / np.sqrt(self.jitter), 1, self.plan.haste)
         sums.counts[:] = gain * (sums.counts - sums.counts.sum() * mixture.weights)
         sums.pull[:] *= gain[:, None]
@@ -201,13 +265,19 @@ def _count_corrections(fitted: Fitted, pool: Pool, dim: int) -> np.ndarray:
     grid = Observations(edges[1:, None] - 0.05, np.full((len(edges) - 1, 1), 0.3**2))
     for k in np.unique(fitted.population):
         held = np.histogram(pool.truth[:, dim], edges, weights=pool.weight * pool.allowed[:, k])[0] / 0.1
-        own = np.exp(condition(fitted.mixture[fitted.population == k].marginal([dim]), grid, components=False).log_density)
+        own = np.exp(
+            condition(
+                fitted.mixture[fitted.population == k].marginal([dim]), grid, components=False
+            ).log_density
+        )
         ratio = (gaussian_filter1d(held, 3) + 1e-3 * own.max()) / (own + 1e-3 * own.max())
         corrections[:, k] = np.interp(pool.truth[:, dim], grid.values[:, 0], np.log(ratio))
     return corrections
 
 
-def coverage_of(pool: Pool, coordinates: Coordinates, mixture: Mixture, anchors: Sequence[str] = ()) -> Coverage:
+def coverage_of(
+    pool: Pool, coordinates: Coordinates, mixture: Mixture, anchors: Sequence[str] = ()
+) -> Coverage:
     real = pool[np.flatnonzero(pool.fold >= 0)[:: max(len(pool) // 30_000, 1)]]
     low, high = np.nanquantile(real.truth, [2e-4, 1 - 2e-4], axis=0).astype(float)
     is_shown = real.is_real & (np.arange(mixture.dims) != REDSHIFT)

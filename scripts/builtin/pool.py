@@ -81,15 +81,29 @@ class Pool:
         return Pool(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
-    def of(cls, rows: Rows, coordinates: Coordinates, kind: np.ndarray, allowed: np.ndarray, rng: np.random.Generator, eagerness: np.ndarray | None = None) -> Pool:
+    def of(
+        cls,
+        rows: Rows,
+        coordinates: Coordinates,
+        kind: np.ndarray,
+        allowed: np.ndarray,
+        rng: np.random.Generator,
+        eagerness: np.ndarray | None = None,
+    ) -> Pool:
         """`kind` says which templates complete each row. A row that they cannot fit at all is left out."""
         real, filters = coordinates.observe(rows.photometry, rows.z), slice(1, 1 + len(FILTERS))
         is_limit = real.rows.is_limit
         in_filters = Observations(real.values[:, filters], real.noise[:, filters], is_limit[:, filters])
         truth = real.values.astype(np.float32)
         truth[:, filters], chi2 = complete(in_filters, kind, rows.z, rng)
-        made = coordinates.observe(measured(coordinates.photometry_at(truth).only(FILTERS), rng, rng.choice(_DEPTHS, len(rows))), rows.z)
-        is_real, is_wild = np.isfinite(real.values), chi2 > _WILD_CHI2 * np.where(rows.fold < 0, 1, 1 + 4 * (kind == STAR))
+        made = coordinates.observe(
+            measured(coordinates.photometry_at(truth).only(FILTERS), rng, rng.choice(_DEPTHS, len(rows))),
+            rows.z,
+        )
+        is_real, is_wild = (
+            np.isfinite(real.values),
+            chi2 > _WILD_CHI2 * np.where(rows.fold < 0, 1, 1 + 4 * (kind == STAR)),
+        )
         made.values[is_wild] = np.nan
         pool = cls(
             truth,
@@ -103,7 +117,11 @@ class Pool:
             rows.fold,
             rows.table,
         )
-        return pool[~(is_wild & (kind == GALAXY)) & (chi2 < 10 * _WILD_CHI2) & (is_real & ~is_limit)[:, filters].any(axis=1)]
+        return pool[
+            ~(is_wild & (kind == GALAXY))
+            & (chi2 < 10 * _WILD_CHI2)
+            & (is_real & ~is_limit)[:, filters].any(axis=1)
+        ]
 
     def seen(self, rows: np.ndarray, is_shown: np.ndarray) -> Observations:
         values = np.where(is_shown, self.values[rows], np.nan)
@@ -112,7 +130,12 @@ class Pool:
 
 def measured(truth: Photometry, rng: np.random.Generator, depth: np.ndarray | float = 1.0) -> Photometry:
     """As each survey would list the sources: with its noise, its limits, and its gaps."""
-    error = np.array([typical_error(band, flux * depth) / depth for band, flux in zip(truth.bands, truth.flux, strict=True)])
+    error = np.array(
+        [
+            typical_error(band, flux * depth) / depth
+            for band, flux in zip(truth.bands, truth.flux, strict=True)
+        ]
+    )
     flux = truth.flux + error * rng.standard_normal(error.shape)
     is_limit = np.isin(truth.bands, _LIMITED)[:, None] & (flux < 2 * error)
     flux = np.where(is_limit, np.maximum(flux, 0) + 2 * error, flux)
@@ -120,7 +143,9 @@ def measured(truth: Photometry, rng: np.random.Generator, depth: np.ndarray | fl
         own = np.isin(truth.bands, SURVEYS[survey].bands)
         if own.any():
             flux[np.ix_(own, flux[own][0] < 10 ** (0.4 * (22.5 - faintest)))] = np.nan
-    return Photometry(truth.bands, flux, np.where(is_limit, flux / 2, error + 0 * flux), is_limit, truth.flags)
+    return Photometry(
+        truth.bands, flux, np.where(is_limit, flux / 2, error + 0 * flux), is_limit, truth.flags
+    )
 
 
 @dataclass(frozen=True)
@@ -135,12 +160,23 @@ class Views:
     realism: float
     sparse_share: float = 0.1
 
-    def batches(self, pool: Pool, names: Sequence[str], strata: np.ndarray, size: int, count: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def batches(
+        self,
+        pool: Pool,
+        names: Sequence[str],
+        strata: np.ndarray,
+        size: int,
+        count: int,
+        rng: np.random.Generator,
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Rows of the pool, and which of their (size, dims) values to show."""
         views, repeats = np.unique(self._draw(names, rng), axis=0, return_counts=True)
         surveys = np.array(["", *(BANDS[name].survey or "" for name in names)])
         usual = pool.weight * pool.eagerness
-        is_real, is_held = np.ascontiguousarray(pool.is_real.T), np.ascontiguousarray(np.isfinite(pool.values).T)
+        is_real, is_held = (
+            np.ascontiguousarray(pool.is_real.T),
+            np.ascontiguousarray(np.isfinite(pool.values).T),
+        )
         # The first two IRAC bands are all but W1 and W2.
         for wise, irac in (("w1", "irac1"), ("w2", "irac2")):
             is_real[1 + names.index(wise)] |= is_real[1 + names.index(irac)]
@@ -149,9 +185,13 @@ class Views:
             chances = usual.copy()
             for survey in sorted(set(surveys[view]) - {"", "radio"}):
                 own = view & (surveys == survey)
-                chances *= is_held[own].any(axis=0) * (1 + (self.realism - 1) * is_real[own].mean(axis=0) ** 2)
+                chances *= is_held[own].any(axis=0) * (
+                    1 + (self.realism - 1) * is_real[own].mean(axis=0) ** 2
+                )
             chances *= (np.bincount(strata, usual) / (np.bincount(strata, chances) + 1e-300))[strata]
-            picks.append(rng.choice(len(pool), -(-size * count * repeat // _VIEWS), p=chances / chances.sum()))
+            picks.append(
+                rng.choice(len(pool), -(-size * count * repeat // _VIEWS), p=chances / chances.sum())
+            )
         rows, view_of = np.concatenate(picks), np.repeat(np.arange(len(views)), list(map(len, picks)))
         for batch in rng.permutation(len(rows))[: size * count].reshape(count, size):
             is_shown, sparse = views[view_of[batch]], round(self.sparse_share * size)
@@ -164,6 +204,8 @@ class Views:
         for choices in self.choices:
             masks = np.array([np.isin(["", *names], bands) for bands in choices])
             ends = np.cumsum(list(choices.values())) / sum(choices.values())
-            views |= masks[rng.permutation(np.searchsorted(ends, (np.arange(_VIEWS) + rng.random()) / _VIEWS))]
+            views |= masks[
+                rng.permutation(np.searchsorted(ends, (np.arange(_VIEWS) + rng.random()) / _VIEWS))
+            ]
         views[:, REDSHIFT] = True
         return views

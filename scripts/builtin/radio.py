@@ -15,7 +15,16 @@ from scripts.builtin import sky
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
 from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
-from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
+from scripts.builtin.pool import (
+    NEAR_INFRARED,
+    OTHER_OPTICAL,
+    ULTRAVIOLET,
+    Pool,
+    Views,
+    bands_of,
+    coordinates_of,
+    measured,
+)
 from scripts.builtin.spectra import FILTERS, distance_modulus, pick
 from scripts.builtin.tables import NAMES, Rows, merged, read_rows, training_rows
 
@@ -30,17 +39,37 @@ POPULATIONS = {
     "sf": ("sf", 16, Population("star-forming galaxies", resolved=_RESOLVED, motion=0.0)),
     "distant lerg": ("lerg", 8, Population("distant LERGs", is_tail=True, resolved=(0.9, 0.7), motion=0.0)),
     "distant herg": ("herg", 16, Population("distant HERGs", is_tail=True, resolved=(0.8, 0.7), motion=0.0)),
-    "star": ("star", 16, Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0)),
+    "star": (
+        "star",
+        16,
+        Population("stars", is_interloper=True, resolved=_POINT, motion=5.0, absolute_magnitude=6.0),
+    ),
 }
 # The components of each member. Blazars are fitted apart, and then counted among the quasars.
-FITTED = {"lerg": 9, "herg": 5, "qso": 9, "sf": 5, "distant lerg": 2, "distant herg": 3, "blazar": 3, "bllac": 2}
+FITTED = {
+    "lerg": 9,
+    "herg": 5,
+    "qso": 9,
+    "sf": 5,
+    "distant lerg": 2,
+    "distant herg": 3,
+    "blazar": 3,
+    "bllac": 2,
+}
 PLAN = Plan(
     components=dict(enumerate(FITTED.values())),
     start_bands=("g", "i", "w1", "w2", "w3", "radio"),
     views=Views(
         [
             {(): 130, SDSS: 22, ("g", "i"): 28, **OTHER_OPTICAL, (*bands_of("decam")[:4],): 22},
-            {bands_of("wise"): 74, ("w1", "w2"): 17, bands_of("irac", "wise"): 4, bands_of("irac"): 1, ("irac1", "irac2"): 2, (): 2},
+            {
+                bands_of("wise"): 74,
+                ("w1", "w2"): 17,
+                bands_of("irac", "wise"): 4,
+                bands_of("irac"): 1,
+                ("irac1", "irac2"): 2,
+                (): 2,
+            },
             {("radio",): 50, ("radio", "spectral_index"): 14, (): 36},
             {**NEAR_INFRARED, (): 200},
             {**ULTRAVIOLET, (): 300},
@@ -81,7 +110,14 @@ def surveys() -> Rows:
     g4jy, legacy = merged(["g4jy", "g4jy_legacy"]), read_rows("g4jy_legacy")
     shape = dict(zip(legacy.z, legacy.photometry.context["extended"], strict=True))
     is_resolved = np.array([shape.get(z, np.nan) for z in g4jy.z])
-    label = np.select([(is_resolved == 1) & (g4jy.z > 0.7), (is_resolved == 0) & (g4jy.z > 0.2) & (g4jy.magnitude("decam_r") < 21.5)], ["galaxy", "qso"], "")
+    label = np.select(
+        [
+            (is_resolved == 1) & (g4jy.z > 0.7),
+            (is_resolved == 0) & (g4jy.z > 0.2) & (g4jy.magnitude("decam_r") < 21.5),
+        ],
+        ["galaxy", "qso"],
+        "",
+    )
     others = [training_rows(name, "model") for name in SHARES if name != "g4jy"]
     rows = Rows.concatenate([*others, replace(g4jy, label=label, table=np.full(len(g4jy), "g4jy"))])
     return rows[np.isfinite(rows.z)]
@@ -103,7 +139,9 @@ def blazars(others: Rows, rng: np.random.Generator) -> Rows:
     rows = training_rows("blazars")
     rows = rows[rows.has("radio") & ~(rows.z > 6)]
     # A BL Lac with no redshift has outshone its host, so it is farther than those that have one.
-    z = np.where(np.isnan(rows.z) & (rows.label == "bllac"), np.exp(rng.normal(np.log(0.7), 0.6, len(rows))), rows.z)
+    z = np.where(
+        np.isnan(rows.z) & (rows.label == "bllac"), np.exp(rng.normal(np.log(0.7), 0.6, len(rows))), rows.z
+    )
     rows = replace(rows, z=z, label=np.where(rows.label == "qso", "blazar", "bllac"))[np.isfinite(z)]
     edges, logs = np.arange(-1, 6.01, 0.1), np.log10(millijansky(rows))
     theirs, own = (
@@ -111,10 +149,14 @@ def blazars(others: Rows, rng: np.random.Generator) -> Rows:
         for each in (others, rows)
     )
     share = np.interp(logs, np.log10(list(BLAZAR_SHARE)), list(BLAZAR_SHARE.values()))
-    return replace(rows, weight=share / (1 - share) * np.interp(logs, edges[1:] - 0.05, theirs / (own + 1e-9)))
+    return replace(
+        rows, weight=share / (1 - share) * np.interp(logs, edges[1:] - 0.05, theirs / (own + 1e-9))
+    )
 
 
-def distant_galaxies(name: str, log_flux: tuple[float, float], nucleus: float, rng: np.random.Generator) -> Rows:
+def distant_galaxies(
+    name: str, log_flux: tuple[float, float], nucleus: float, rng: np.random.Generator
+) -> Rows:
     """Simulated hosts on the K-z relation (Willott et al. 2003, MNRAS 339, 173), about hidden nuclei."""
     n = 2500
     z = np.minimum(0.9 + rng.gamma(1.5, 0.6 if nucleus > 1 else 0.4, n), 6.0)
@@ -127,7 +169,9 @@ def distant_galaxies(name: str, log_flux: tuple[float, float], nucleus: float, r
     wise = measured(Photometry.of(FILTERS, fluxes).only(bands_of("wise")), rng)
     radio = 10 ** rng.normal(*log_flux, n) * _NANOMAGGIES_PER_MJY
     parts = [deep, wise, Photometry.of(("radio",), radio[None], 0.05 * radio[None])]
-    arrays = (np.concatenate([getattr(part, field) for part in parts]) for field in ("flux", "error", "is_limit"))
+    arrays = (
+        np.concatenate([getattr(part, field) for part in parts]) for field in ("flux", "error", "is_limit")
+    )
     photometry = Photometry(tuple(band for part in parts for band in part.bands), *arrays, wise.flags)
     return Rows.simulated(photometry, z, name, "templates")
 
@@ -140,7 +184,9 @@ def with_typical_indices(pool: Pool, rng: np.random.Generator) -> Pool:
     mean = np.select(kinds, [-0.05, -0.95, -0.7, -0.78, -0.5], -0.6)
     spread = np.select(kinds, [0.35, 0.2, 0.2, 0.2, 0.4], 0.35)
     dim, is_real = 1 + _INDEX, pool.is_real[:, 1 + _INDEX]
-    pool.truth[:, dim] = pool.values[:, dim] = np.where(is_real, pool.values[:, dim], rng.normal(mean, spread))
+    pool.truth[:, dim] = pool.values[:, dim] = np.where(
+        is_real, pool.values[:, dim], rng.normal(mean, spread)
+    )
     pool.noise[:, dim] = np.where(is_real, pool.noise[:, dim], 0.0)
     return pool
 
@@ -152,7 +198,9 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     real = surveys()
     real = replace(real, weight=sky.shared_out(real.table, real.weight, SHARES))
     is_powerful = (real.table == "g4jy") & (real.z > 1)
-    missing = real.weight[is_powerful] @ np.where(real.label[is_powerful] == "galaxy", -1, 1 / QUASAR_FRACTION - 1)
+    missing = real.weight[is_powerful] @ np.where(
+        real.label[is_powerful] == "galaxy", -1, 1 / QUASAR_FRACTION - 1
+    )
     distant = [
         distant_galaxies("distant herg", (2.85, 0.45), 5.0, rng).totalling(missing),
         distant_galaxies("distant herg", (1.2, 0.8), 2.0, rng).totalling(100 * FAINT_DISTANT_SHARE),
@@ -161,9 +209,13 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     rows = Rows.concatenate([real, blazars(real, rng), *distant]).without_bands(left_out)
     rows = rows[rows.has("radio") & ~np.isin(rows.table, left_out)]
     w1, w2 = rows.magnitude("w1"), rows.magnitude("w2")
-    is_bare = np.isin(rows.label, ["qso", "blazar", "bllac"]) | ((rows.label == "") & (w1 - w2 > 0.2) & (rows.z > 0.9))
+    is_bare = np.isin(rows.label, ["qso", "blazar", "bllac"]) | (
+        (rows.label == "") & (w1 - w2 > 0.2) & (rows.z > 0.9)
+    )
     eagerness = np.where(np.isin(rows.label, ["blazar", "bllac"]), 3.0, 1.0)
-    pool = Pool.of(rows, COORDINATES, np.where(is_bare, QUASAR, GALAXY), possible_populations(rows), rng, eagerness)
+    pool = Pool.of(
+        rows, COORDINATES, np.where(is_bare, QUASAR, GALAXY), possible_populations(rows), rng, eagerness
+    )
     return with_typical_indices(pool, rng)
 
 
@@ -183,15 +235,24 @@ def chance_stars() -> Mixture:
     return fit_members(pool, COORDINATES, plan).mixture.normalised()
 
 
-def fit_radio(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None) -> dict[str, TrainedModel]:
+def fit_radio(
+    without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None
+) -> dict[str, TrainedModel]:
     pool = radio_pool(left_out)
     pool = pool[~np.isin(pool.fold, without_folds)]
-    fitted, stars = fit_members(pool, COORDINATES, replace(PLAN, members=members or PLAN.members)), chance_stars()
+    fitted, stars = (
+        fit_members(pool, COORDINATES, replace(PLAN, members=members or PLAN.members)),
+        chance_stars(),
+    )
     places = np.array([list(POPULATIONS).index(name if name in POPULATIONS else "qso") for name in FITTED])
     whole = Fitted.concatenate(
         [
             Fitted(fitted.mixture.normalised(), places[fitted.population], fitted.member),
-            Fitted(stars.reweighted(np.log(CHANCE_STARS)), np.full(len(stars), len(POPULATIONS) - 1), np.zeros(len(stars), int)),
+            Fitted(
+                stars.reweighted(np.log(CHANCE_STARS)),
+                np.full(len(stars), len(POPULATIONS) - 1),
+                np.zeros(len(stars), int),
+            ),
         ]
     )
     classes, sizes, populations = zip(*POPULATIONS.values(), strict=True)

@@ -19,7 +19,16 @@ from scripts.builtin import counts
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
 from scripts.builtin.counts import MAGNITUDES, SPAN, published
 from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
-from scripts.builtin.pool import NEAR_INFRARED, OTHER_OPTICAL, ULTRAVIOLET, Pool, Views, bands_of, coordinates_of, measured
+from scripts.builtin.pool import (
+    NEAR_INFRARED,
+    OTHER_OPTICAL,
+    ULTRAVIOLET,
+    Pool,
+    Views,
+    bands_of,
+    coordinates_of,
+    measured,
+)
 from scripts.builtin.spectra import FILTERS, WAVELENGTHS, quasar_extinction
 from scripts.builtin.tables import NAMES, Rows, dimmed, merged, training_rows
 
@@ -32,7 +41,13 @@ QUASAR_PLAN = Plan(
     views=Views(
         [
             {SDSS: 56, (): 4, **OTHER_OPTICAL},
-            {(): 34, ("w1", "w2"): 42, bands_of("wise"): 18, ("irac1", "irac2"): 3, bands_of("irac", "wise"): 3},
+            {
+                (): 34,
+                ("w1", "w2"): 42,
+                bands_of("wise"): 18,
+                ("irac1", "irac2"): 3,
+                bands_of("irac", "wise"): 3,
+            },
             NEAR_INFRARED,
             ULTRAVIOLET,
         ],
@@ -45,8 +60,28 @@ QUASAR_PLAN = Plan(
     anchor="i",
     anchoring=0.05,
 )
-GALAXY_PLAN = replace(QUASAR_PLAN, components={4: 40}, focus={4: 0.99}, emphasis=2.0, anchoring=0.3, steps=700, batch=3000, members=2)
-STAR_PLAN = replace(QUASAR_PLAN, components={2: 64, 3: 16}, focus={2: 0.99, 3: 0.99}, rows=1e8, anchoring=0.3, haste=10.0, jitter=0.05, batch=4000, steps=700, members=1)
+GALAXY_PLAN = replace(
+    QUASAR_PLAN,
+    components={4: 40},
+    focus={4: 0.99},
+    emphasis=2.0,
+    anchoring=0.3,
+    steps=700,
+    batch=3000,
+    members=2,
+)
+STAR_PLAN = replace(
+    QUASAR_PLAN,
+    components={2: 64, 3: 16},
+    focus={2: 0.99, 3: 0.99},
+    rows=1e8,
+    anchoring=0.3,
+    haste=10.0,
+    jitter=0.05,
+    batch=4000,
+    steps=700,
+    members=1,
+)
 # Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
 FITTED = {
     "quasars": ("qso", QUASAR, 1.0, 0.25),
@@ -118,7 +153,14 @@ def from_published(name: str, surveys: tuple[str, ...], i: np.ndarray, rng: np.r
 
 def quasars(left_out: Sequence[str], rng: np.random.Generator) -> Rows:
     placed = ["dr5q", "boss_stripe82", "quasars_ps1_gaia", "stripe82_vla", "stripe82_spitzer", "largess"]
-    placed += ["quasars_red", "high_z", "quasars_high_z_legacy", "dr7q_galex", "quasars_galex", "quasars_desi_wise"]
+    placed += [
+        "quasars_red",
+        "high_z",
+        "quasars_high_z_legacy",
+        "dr7q_galex",
+        "quasars_galex",
+        "quasars_desi_wise",
+    ]
     parts = [merged(placed), *map(training_rows, ("quasars_sdss_wise", "desi_legacy", "rosat"))]
     real = Rows.concatenate(parts).of("qso", "blagn").without_bands(left_out)
     real = real[np.isfinite(real.z) & ~np.isin(real.table, left_out)]
@@ -145,14 +187,21 @@ def stars(i: np.ndarray, rng: np.random.Generator) -> Rows:
     """Field stars at the magnitudes `i`, and real stars of the kinds that get spectra."""
     combinations = {(): 0.4, ("wise",): 0.4, ("galex", "wise"): 0.08, ("galex", "ukidss", "wise"): 0.12}
     ends = (np.cumsum(list(combinations.values())) * len(i)).astype(int)
-    field = Rows.concatenate([from_published("star", each, own, rng) for each, own in zip(combinations, np.split(i, ends[:-1]), strict=True)])
+    field = Rows.concatenate(
+        [
+            from_published("star", each, own, rng)
+            for each, own in zip(combinations, np.split(i, ends[:-1]), strict=True)
+        ]
+    )
     # XDQSO's stars are all point sources that do not vary, which includes some galaxies and quasars. Scaled
     # to bright magnitudes, their WISE colours would pass for stars'. The templates replace those colours.
     w1, w2 = (field.magnitude(band) - BANDS[band].ab_offset for band in ("w1", "w2"))
     is_doubtful = (field.magnitude("i") < 17.75) | ((w1 - w2 > 0.45) & (w2 < 15.3))
     field = field.without(np.isin(NAMES, ["w1", "w2"])[:, None] & is_doubtful)
     names = ("boss_stripe82", "dr7_stars", "white_dwarfs", "desi_legacy", "eboss_red_targets", "rosat")
-    return Rows.concatenate([field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)])
+    return Rows.concatenate(
+        [field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)]
+    )
 
 
 def dwarfs(name: str, rng: np.random.Generator, copies: int = 1) -> Rows:
@@ -169,17 +218,23 @@ def galaxies(rng: np.random.Generator) -> Rows:
     real = real[np.isfinite(real.z)].of("galaxy", "lerg", "herg", "sf", "nlagn")
     # No table has the ordinary faint galaxies. Their N(z) is z^2 exp(-(z / z0)^1.5), with z0 growing faintwards.
     i = np.r_[rng.uniform(11, 19, 1500), rng.triangular(18, 22.5, 25.5, 28_500)]
-    scale = np.exp(np.interp(i, [11, 15, 18, 20, 22, 24, 26], np.log([0.007, 0.035, 0.115, 0.235, 0.42, 0.62, 0.8])))
+    scale = np.exp(
+        np.interp(i, [11, 15, 18, 20, 22, 24, 26], np.log([0.007, 0.035, 0.115, 0.235, 0.42, 0.62, 0.8]))
+    )
     z = np.maximum(scale * rng.gamma(2.0, size=len(i)) ** (2 / 3), 0.003)
     fluxes = as_seen(simulated_fluxes(GALAXY, z, i, rng), GALAXY, FILTERS.index("i"), i, rng)
-    deep = Photometry.of(FILTERS, fluxes.T, 0.02 * fluxes.T + 0.003).only([*bands_of("lsst"), "irac1", "irac2"])
+    deep = Photometry.of(FILTERS, fluxes.T, 0.02 * fluxes.T + 0.003).only(
+        [*bands_of("lsst"), "irac1", "irac2"]
+    )
     return Rows.concatenate([real, Rows.simulated(deep, z, "galaxy", "templates")])
 
 
 def resemblance_to_quasars(rows: Rows) -> np.ndarray:
     """From 0.03 to 1, by XDQSO's P(quasar) in ugriz. It is 1 for a row without those bands."""
     optical, i = rows.photometry.only(SDSS), rows.magnitude("i")
-    scale = absolute_fluxes(np.empty((len(i), 0)), np.clip(i, 17.8, 22.4), ["i"]) / optical.flux[SDSS.index("i")]
+    scale = (
+        absolute_fluxes(np.empty((len(i), 0)), np.clip(i, 17.8, 22.4), ["i"]) / optical.flux[SDSS.index("i")]
+    )
     in_range = replace(optical, flux=optical.flux * scale, error=optical.error * abs(scale))
     model = published("xdqso")
     p_quasar = model.infer(in_range.only(model.request.names)).class_probabilities[:, 0]
@@ -192,7 +247,9 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     rng = np.random.default_rng(SEED)
     distant_or_not = quasars(left_out, rng)
     is_distant = rng.random(len(distant_or_not)) < expit((distant_or_not.z - DISTANT) / 0.1)
-    i = np.r_[rng.uniform(9, 17, 20_000), rng.triangular(15.5, 19.5, 23.2, 420_000), rng.uniform(22, 25, 10_000)]
+    i = np.r_[
+        rng.uniform(9, 17, 20_000), rng.triangular(15.5, 19.5, 23.2, 420_000), rng.uniform(22, 25, 10_000)
+    ]
     field = stars(rng.permutation(i), rng)
     # Most stars are nothing like a quasar. Few of those are kept, and they count for more.
     chance = np.where(field.fold < 0, resemblance_to_quasars(field), 1.0)
@@ -206,7 +263,9 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     rows = Rows.concatenate(parts).without_bands(left_out)
     population = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     kind = np.array([each[1] for each in FITTED.values()])[population]
-    pool = Pool.of(rows, COORDINATES, kind, np.eye(len(parts), dtype=bool)[population], rng, np.concatenate(eagerness))
+    pool = Pool.of(
+        rows, COORDINATES, kind, np.eye(len(parts), dtype=bool)[population], rng, np.concatenate(eagerness)
+    )
     return pool[~np.isin(pool.table, left_out)]
 
 
@@ -216,7 +275,9 @@ def weighted(pool: Pool) -> Pool:
     for name, factor in QUASAR_WEIGHTS.items():
         weight[(population < 2) & (pool.table == name)] *= factor
     for place, shares in enumerate((STAR_SHARES, DWARF_SHARES, GALAXY_SHARES), start=2):
-        weight[population == place] = shared_out(pool.table[population == place], weight[population == place], shares)
+        weight[population == place] = shared_out(
+            pool.table[population == place], weight[population == place], shares
+        )
     own = population == 0
     z, i = COORDINATES.to_z(pool.truth[own, REDSHIFT]), pool.truth[own, COORDINATES.dim("i")]
     z_edges, i_edges = np.arange(0, 5.01, 0.05), np.arange(15, 25.01, 0.25)
@@ -224,9 +285,13 @@ def weighted(pool: Pool) -> Pool:
     held = np.zeros((len(i_edges) - 1, len(z_edges) - 1))
     np.add.at(held, cell, weight[own])
     held, centres = gaussian_filter(held, (1.5, 1.5)) + 1e-12, z_edges[1:] - 0.025
-    wanted = np.array([counts.luminosity_function().at(centres, magnitude) for magnitude in i_edges[1:] - 0.125])
+    wanted = np.array(
+        [counts.luminosity_function().at(centres, magnitude) for magnitude in i_edges[1:] - 0.125]
+    )
     is_forest = expit((centres - 2.15) / 0.05) * expit((3.5 - centres) / 0.15)
-    wanted *= 1 + is_forest * (np.interp(i_edges[1:, None], list(FOREST_FAVOUR), list(FOREST_FAVOUR.values())) - 1)
+    wanted *= 1 + is_forest * (
+        np.interp(i_edges[1:, None], list(FOREST_FAVOUR), list(FOREST_FAVOUR.values())) - 1
+    )
     # The luminosity function leaves out the nearby AGN whose hosts shine, so those keep their numbers.
     is_set = (centres > 0.6) & (centres < DISTANT - 0.2)
     wanted *= held[:, is_set].sum(axis=1, keepdims=True) / wanted[:, is_set].sum(axis=1, keepdims=True)
@@ -236,7 +301,16 @@ def weighted(pool: Pool) -> Pool:
     weight *= (totals / np.bincount(population, weight))[population]
     # A boundary between classes is best fitted where the sky puts it, so rivals get the sky's odds, within reason.
     i, eagerness = pool.truth[:, COORDINATES.dim("i")], pool.eagerness.copy()
-    held = [gaussian_filter(np.histogram(i[population == k], len(MAGNITUDES), (7.95, 28.05), weights=weight[population == k])[0], 4) + 1e-9 for k in range(len(FITTED))]
+    held = [
+        gaussian_filter(
+            np.histogram(i[population == k], len(MAGNITUDES), (7.95, 28.05), weights=weight[population == k])[
+                0
+            ],
+            4,
+        )
+        + 1e-9
+        for k in range(len(FITTED))
+    ]
     for place, density in ((2, counts.star_counts()),):
         odds = np.minimum(density / counts.quasar_counts(), LONGEST_ODDS)
         gain = np.interp(i[population == place], MAGNITUDES, np.clip(odds * held[0] / held[place], 0.3, 30))
@@ -246,11 +320,16 @@ def weighted(pool: Pool) -> Pool:
     return replace(pool, weight=weight, eagerness=eagerness)
 
 
-def fit_sky(without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None) -> dict[str, TrainedModel]:
+def fit_sky(
+    without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None
+) -> dict[str, TrainedModel]:
     """Quasars are fitted for their redshifts. Stars and galaxies are then fitted against them."""
     pool = sky_pool(left_out)
     pool = weighted(pool[~np.isin(pool.fold, without_folds)])
-    plans = [replace(plan, members=min(members or plan.members, plan.members)) for plan in (QUASAR_PLAN, GALAXY_PLAN)]
+    plans = [
+        replace(plan, members=min(members or plan.members, plan.members))
+        for plan in (QUASAR_PLAN, GALAXY_PLAN)
+    ]
     quasars = fit_members(pool, COORDINATES, plans[0])
     rivals = quasars.distilled({0: 48, 1: 8}, COORDINATES)
     galaxies = fit_members(pool, COORDINATES, plans[1], rivals)
@@ -267,7 +346,10 @@ def models_of(pool: Pool, whole: Fitted, keep_members: bool = False) -> dict[str
     labels[population] = np.array([CLASSES.index(each[0]) for each in FITTED.values()])[whole.population]
     whole = whole._replace(population=population)
     if not keep_members:
-        whole = whole.distilled({place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED}, COORDINATES)
+        whole = whole.distilled(
+            {place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED},
+            COORDINATES,
+        )
     mixture, population, member = whole.mixture.normalised(), whole.population, whole.member
     distant = counts.share_beyond(DISTANT, MAGNITUDES)
     density = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
@@ -294,7 +376,10 @@ def models_of(pool: Pool, whole: Fitted, keep_members: bool = False) -> dict[str
 def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, ...], np.ndarray]:
     """The populations that shape, motion and place tell apart, and each component's."""
     z = COORDINATES.to_z(mixture.means[:, REDSHIFT])
-    g_i, u_g = (mixture.means[:, COORDINATES.dim(blue)] - mixture.means[:, COORDINATES.dim(red)] for blue, red in ("gi", "ug"))
+    g_i, u_g = (
+        mixture.means[:, COORDINATES.dim(blue)] - mixture.means[:, COORDINATES.dim(red)]
+        for blue, red in ("gi", "ug")
+    )
     name, point = np.array(list(FITTED))[fitted], (0.01, 0.06)
     distant = counts.quasar_counts() * counts.share_beyond(DISTANT, MAGNITUDES)
     # These quasars are about 0.3 magnitudes brighter in z than in i.
@@ -305,8 +390,11 @@ def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, .
         Population("quasars", resolved=(0.02, 0.05), motion=0.0): name == "quasars",
         Population("distant quasars", distant, resolved=point, motion=0.0): name == "distant quasars",
         Population("galaxies", has_redshift=True, resolved=(0.99, 0.7), motion=0.0): name == "galaxies",
-        Population("cool dwarfs", counts.cool_dwarf_counts(), resolved=point, motion=30.0, absolute_magnitude=14.0): name == "cool dwarfs",
-        Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1) & (u_g < 0.7),
+        Population(
+            "cool dwarfs", counts.cool_dwarf_counts(), resolved=point, motion=30.0, absolute_magnitude=14.0
+        ): name == "cool dwarfs",
+        Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1)
+        & (u_g < 0.7),
         Population("red stars", resolved=point, motion=6.0, absolute_magnitude=9.0): g_i > 1.4,
         Population("blue stars", resolved=point, motion=3.0, absolute_magnitude=5.0): g_i <= 1.4,
     }
@@ -319,12 +407,16 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
     # Fewer components are enough to tell galaxies from quasars.
     sizes = {int(general.population[general.labels == CLASSES.index("galaxy")][0]): 32}
     is_galaxy = general.labels == CLASSES.index("galaxy")
-    few = Fitted(general.mixture[is_galaxy], general.population[is_galaxy], general.member[is_galaxy]).distilled(sizes, COORDINATES)
+    few = Fitted(
+        general.mixture[is_galaxy], general.population[is_galaxy], general.member[is_galaxy]
+    ).distilled(sizes, COORDINATES)
     kept = np.r_[np.flatnonzero(~is_galaxy), np.full(len(few.mixture), is_galaxy.argmax())]
     mixture, is_galaxy = Mixture.concatenate([general.mixture[~is_galaxy], few.mixture]), is_galaxy[kept]
     in_psf = np.isin(["", *FILTERS], bands_of("sdss", "ps1", "hsc", "lsst"))
     # A PSF magnitude misses this much of a galaxy's light; other magnitudes miss none, and either may come.
-    loss = np.interp(mixture.means[is_galaxy, COORDINATES.dim("i")], [14, 17, 19, 21, 23], [2.5, 1.5, 0.9, 0.5, 0.2])
+    loss = np.interp(
+        mixture.means[is_galaxy, COORDINATES.dim("i")], [14, 17, 19, 21, 23], [2.5, 1.5, 0.9, 0.5, 0.2]
+    )
     mixture.means[is_galaxy] += 0.6 * loss[:, None] * in_psf
     mixture.covariances[is_galaxy] += (0.5 * loss[:, None, None]) ** 2 * np.outer(in_psf, in_psf)
     return replace(

@@ -36,7 +36,7 @@ def _read(name: str) -> dict[str, np.ndarray]:
 
 
 def _normalised(spectra: np.ndarray, low: float = 4000.0, high: float = 5000.0) -> np.ndarray:
-    return spectra / spectra[..., (REST > low) & (REST < high)].mean(axis=-1, keepdims=True)
+    return spectra / spectra[..., (low < REST) & (high > REST)].mean(axis=-1, keepdims=True)
 
 
 def _black_body(kelvin: np.ndarray | float) -> np.ndarray:
@@ -111,7 +111,7 @@ def _optical_depths(z: float) -> tuple[np.ndarray, np.ndarray]:
     for line, *terms in _forest_terms():
         x = REST * (1 + z) / line
         depth = np.select([x < 2.2, x < 5.7], [terms[0] * x**1.2, terms[1] * x**3.7], terms[2] * x**5.5)
-        series += depth * (REST < line) * (x > 1)
+        series += depth * (line > REST) * (x > 1)
     source = 1 + z
     x = np.clip(REST * source / 912, 1, source)
     continuum = 0.25 * x**3 * (source**0.46 - x**0.46) + 9.4 * x**1.5 * (source**0.18 - x**0.18)
@@ -162,11 +162,19 @@ def stars() -> np.ndarray:
     found = _read("stars")
     real = [flux for name, flux in found.items() if name.startswith("pickles") and name.endswith("v")]
     # Pickles' spectra are measured to the K band. Beyond it they are given the slope of Vega's.
-    real = np.where(REST < 22_000, real, np.array(real)[:, np.searchsorted(REST, 22_000), None] * (REST / 22_000) ** -1.8)
+    real = np.where(
+        REST < 22_000, real, np.array(real)[:, np.searchsorted(REST, 22_000), None] * (REST / 22_000) ** -1.8
+    )
     # In the coolest dwarfs, the dust has settled out of sight.
     hundreds_of_kelvin = {name: int(name.split("/lte")[1][:2]) for name in found if "/lte" in name}
-    cool = [found[name] for name, heat in hundreds_of_kelvin.items() if (18 if "dusty" in name else 7) <= heat <= 34]
-    spectra = _normalised(np.array([*real, *cool, *_black_body(np.geomspace(5e3, 5e4, 12)[:, None])]), 9e3, 12e3)
+    cool = [
+        found[name]
+        for name, heat in hundreds_of_kelvin.items()
+        if (18 if "dusty" in name else 7) <= heat <= 34
+    ]
+    spectra = _normalised(
+        np.array([*real, *cool, *_black_body(np.geomspace(5e3, 5e4, 12)[:, None])]), 9e3, 12e3
+    )
     fluxes = np.maximum(spectra @ _windows()[: len(REST)], 1e-6)
     return fluxes[np.argsort(fluxes[:, FILTERS.index("w2")] / fluxes[:, FILTERS.index("i")])]
 

@@ -38,7 +38,9 @@ class Rows:
     @classmethod
     def simulated(cls, photometry: Photometry, z: np.ndarray, label: str, table: str) -> Rows:
         n = len(z)
-        return cls(photometry.only(NAMES), z, np.full(n, label), np.ones(n), np.full(n, -1), np.full(n, table))
+        return cls(
+            photometry.only(NAMES), z, np.full(n, label), np.ones(n), np.full(n, -1), np.full(n, table)
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Rows]) -> Rows:
@@ -73,7 +75,9 @@ class Rows:
         """Without the measurements that `is_hidden` (bands, rows) marks."""
         old = self.photometry
         flux, error = (np.where(is_hidden, np.nan, values) for values in (old.flux, old.error))
-        return replace(self, photometry=replace(old, flux=flux, error=error, is_limit=old.is_limit & ~is_hidden))
+        return replace(
+            self, photometry=replace(old, flux=flux, error=error, is_limit=old.is_limit & ~is_hidden)
+        )
 
     def without_bands(self, bands: Sequence[str]) -> Rows:
         return self.without(np.isin(NAMES, bands)[:, None])
@@ -96,7 +100,9 @@ def mapped_ebv(table: pa.Table) -> np.ndarray:
     from astropy import units
     from astropy_healpix import HEALPix
 
-    pixels = HEALPix(256, "nested").lonlat_to_healpix(*(floats(table[name]) * units.deg for name in ("ra", "dec")))
+    pixels = HEALPix(256, "nested").lonlat_to_healpix(
+        *(floats(table[name]) * units.deg for name in ("ra", "dec"))
+    )
     return floats(pq.read_table(SHARED / "data" / "sfd_nside256.parquet").columns[-1])[pixels] / 1000
 
 
@@ -112,7 +118,9 @@ def read_rows(name: str, aperture: str = "psf") -> Rows:
         label = np.char.lower(labels)
     z, n = floats(table["z_spec"]), len(table)
     z = np.where((z > 0) & (label != "star"), z, np.nan)
-    return Rows(photometry.only(NAMES), z, label, np.ones(n), floats(table["fold"]).astype(int), np.full(n, name))
+    return Rows(
+        photometry.only(NAMES), z, label, np.ones(n), floats(table["fold"]).astype(int), np.full(n, name)
+    )
 
 
 def training_rows(name: str, aperture: str = "psf") -> Rows:
@@ -162,7 +170,10 @@ def _spitzer_photometry(table: pa.Table) -> Photometry:
     i = magnitude_of_flux(floats(table["iflux"]), BANDS["i"].softening) - extinction
     bands = (*SDSS, "irac1", "irac2")
     magnitudes = [i + ri + gr + ug, i + ri + gr, i + ri, i, i - iz, i - iz - zs1, i - iz - zs1 - s1s2]
-    flux = [flux_of_magnitude(values, BANDS[band].softening)[0] for band, values in zip(bands, magnitudes, strict=True)]
+    flux = [
+        flux_of_magnitude(values, BANDS[band].softening)[0]
+        for band, values in zip(bands, magnitudes, strict=True)
+    ]
     errors = [typical_error(band, values) for band, values in zip(bands, flux, strict=True)]
     return Photometry.of(bands, np.array(flux), np.array(errors))
 

@@ -118,12 +118,16 @@ class Census:
         cell, place = np.nonzero(terms > terms.max(axis=1, keepdims=True) - _NEGLIGIBLE)
         own, means, covariances = own[place], self.mixture.means, self.mixture.covariances
         slopes = covariances[own, dim, source] / covariances[own, source, source]
-        centres = means[own, dim] + slopes * (nearest[cell] - means[own, source]) + (magnitudes - nearest)[cell]
+        centres = (
+            means[own, dim] + slopes * (nearest[cell] - means[own, source]) + (magnitudes - nearest)[cell]
+        )
         variances = covariances[own, dim, dim] - slopes * covariances[own, dim, source] + step**2 / 4
         numbers = terms[cell, place] + (counts.log_at(magnitudes)[0] + np.log(step) - _log_sum(terms))[cell]
         # As in the counts' own band, they stay level beyond the table.
         grid = np.linspace(centres[cell == 0].mean(), centres[cell == cell[-1]].mean(), _COARSE_CELLS)
-        return np.interp(MAGNITUDES, grid, _log_sum(numbers + _log_normal(grid[:, None] - centres, variances)))
+        return np.interp(
+            MAGNITUDES, grid, _log_sum(numbers + _log_normal(grid[:, None] - centres, variances))
+        )
 
 
 def _log_normal(residuals: Floats, variances: Floats) -> Floats:

@@ -61,9 +61,13 @@ class Coordinates:
         held = photometry.only(self.names)
         flux, error = held.flux.clip(-_LARGEST, _LARGEST), held.error.clip(max=_LARGEST)
         softening, is_feature = self._columns
-        is_shallow = (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~(held.is_limit | is_feature)
+        is_shallow = (
+            (error > _SHALLOW * softening) & (flux < _DETECTION * error) & ~(held.is_limit | is_feature)
+        )
         # No source has a negative flux: the magnitude is linear below zero, and stops where noise would.
-        bounded = np.where(is_shallow, np.maximum(flux, 0) + _DETECTION * error, np.maximum(flux, -_DEEPEST * error))
+        bounded = np.where(
+            is_shallow, np.maximum(flux, 0) + _DETECTION * error, np.maximum(flux, -_DEEPEST * error)
+        )
         anchor = np.maximum(bounded, 0)
         root = np.sqrt(anchor**2 + 4 * softening**2)
         slope = 1 / (LN_FLUX_PER_MAG * root)
@@ -76,7 +80,9 @@ class Coordinates:
     @cached_property
     def _columns(self) -> tuple[Floats, Bools]:
         """Each band's softening, and whether it is a plain feature, shaped (bands, 1)."""
-        return np.reshape(self.softenings, (-1, 1)), np.array([band.is_feature for band in self.bands], bool).reshape(-1, 1)
+        return np.reshape(self.softenings, (-1, 1)), np.array(
+            [band.is_feature for band in self.bands], bool
+        ).reshape(-1, 1)
 
     def _with_unknown_dust(self, noise: Floats, photometry: Photometry) -> Floats:
         """An error in E(B-V) moves all bands together, so the variances become covariances."""

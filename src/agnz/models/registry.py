@@ -27,10 +27,9 @@ def _glowacki(summary: str) -> Entry:
 
 
 BUILT_IN = {
-    "radio": Entry("trained.load_builtin", "Radio sources: class and p(z) from WISE, 1.4 GHz flux and SDSS"),
-    "quasar": Entry(
-        "trained.load_builtin", "Point sources: quasar or star, and p(z), from SDSS, GALEX, UKIDSS and WISE"
-    ),
+    "radio": Entry("trained.load_builtin", "Radio sources: class and p(z), from any survey's photometry"),
+    "quasar": Entry("trained.load_builtin", "Point sources: quasar, star or galaxy, and a quasar's p(z)"),
+    "general": Entry("trained.load_builtin", "Any source: quasar, galaxy or star, and one p(z)"),
     "glowacki2017": _glowacki("Glowacki et al. 2017 as published: radio AGN from W1, W2 and W3"),
     "glowacki2017-lda": _glowacki("That paper's variant with linear discriminant classes"),
     "glowacki2017-knn": _glowacki("That paper's variant with nearest-neighbour redshifts"),

@@ -114,7 +114,13 @@ class TrainedModel(Model):
         for name in ("member", "population"):
             if not len(getattr(self, name)):
                 object.__setattr__(self, name, np.zeros(len(self.labels), np.int64))
-        request = Request(self.coordinates.bands, self.aperture, point_sources=self.point_sources, sparse=True, remembered=self.remembered)
+        request = Request(
+            self.coordinates.bands,
+            self.aperture,
+            point_sources=self.point_sources,
+            sparse=True,
+            remembered=self.remembered,
+        )
         object.__setattr__(self, "request", request)
         if self.has_redshift.sum() == 1 and (len(self.classes) > 1 or self.classes == ("qso",)):
             object.__setattr__(self, "redshift_class", self.classes[self.has_redshift.argmax()])
@@ -157,7 +163,9 @@ class TrainedModel(Model):
         marginal = self._marginal(photometry.bands)
         rows = marginal.coordinates.observe(photometry)
         log_odds = marginal.conditioner.log_odds(rows, np.zeros((len(rows), len(self._kinds.label))))
-        return np.asarray(np.logaddexp.reduce(log_odds, axis=1) - np.logaddexp.reduce(self.mixture.log_weights))
+        return np.asarray(
+            np.logaddexp.reduce(log_odds, axis=1) - np.logaddexp.reduce(self.mixture.log_weights)
+        )
 
     def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
         marginal, kinds = self._marginal(photometry.bands), self._kinds
@@ -304,7 +312,10 @@ class TrainedModel(Model):
         return model._with_fractions(fractions)
 
     def _equal_fractions(self) -> dict[str, float]:
-        is_sought = np.isin(range(len(self.classes)), self._kinds.label[[not kind.is_interloper for kind in self._kinds.populations]])
+        is_sought = np.isin(
+            range(len(self.classes)),
+            self._kinds.label[[not kind.is_interloper for kind in self._kinds.populations]],
+        )
         share = self.class_fractions[is_sought].sum() / is_sought.sum()
         return dict.fromkeys(np.array(self.classes)[is_sought].tolist(), float(share))
 
@@ -552,7 +563,8 @@ def unpack(header: Header, arrays: Arrays) -> TrainedModel:
     check(softenings.min() > 0, "its softenings are")
     coordinates = Coordinates(bands, tuple(softenings[:-1].tolist()), float(softenings[-1]))
     check(
-        len(set(coordinates.names)) == len(bands) and header["aperture"] in ("psf", "model", "auto"), "its bands are"
+        len(set(coordinates.names)) == len(bands) and header["aperture"] in ("psf", "model", "auto"),
+        "its bands are",
     )
     mixture = unpack_mixture(arrays, len(bands) + 1)
     labels = finite_array(arrays["labels"], "labels", len(mixture)).astype(np.int64)
