@@ -3,13 +3,13 @@
 import logging
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from agnz import ExtremeDeconvolution
-from agnz.mixture import Mixture, Observations, condition
+from agnz.mixture import Mixture, Observations, condition, expectation
 from benchmarks.harness import is_quick, measure, print_table
-from tests.mixture.problems import noisy_rows, random_mixture
 
 COMPONENTS = 60
 
@@ -17,8 +17,11 @@ COMPONENTS = 60
 def problem(rows: int, dims: int) -> tuple[Mixture, np.ndarray, np.ndarray]:
     """The components overlap, so that EM can skip next to none of them."""
     rng = np.random.default_rng(0)
-    mixture = random_mixture(rng, COMPONENTS, dims, spread=0.5)
-    return mixture, *noisy_rows(rng, mixture, rows)
+    axes = rng.normal(size=(COMPONENTS + rows, dims, 3 * dims)) / np.sqrt(3 * dims)
+    covariances, noise = np.split(axes @ axes.mT, [COMPONENTS])
+    mixture = Mixture(np.zeros(COMPONENTS), 0.5 * rng.normal(size=(COMPONENTS, dims)), 0.4 * covariances)
+    scatter = np.matvec(axes[COMPONENTS:], rng.normal(size=(rows, 3 * dims)))
+    return mixture.normalised(), mixture.sample(rows, rng)[0] + 0.4 * scatter, 0.4**2 * noise
 
 
 def by_numpy(mixture: Mixture, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -39,7 +42,7 @@ def by_numpy(mixture: Mixture, values: np.ndarray, noise: np.ndarray) -> np.ndar
 def kernel_row(name: str, dims: int, rows: int) -> list[object]:
     mixture, values, noise = problem(rows, dims)
     values[:, 0] = np.nan
-    ours = measure(lambda: condition(mixture, Observations(values, noise), targets=[0]), repeats=15).wall
+    ours = measure(lambda: condition(mixture, Observations(values, noise), targets=[0]), repeats=5).wall
     theirs = measure(lambda: by_numpy(mixture, values, noise), repeats=2, warm_up=False).wall
     found = condition(mixture, Observations(values[:100], noise[:100])).log_density
     np.testing.assert_allclose(found, by_numpy(mixture, values[:100], noise[:100]))
@@ -70,6 +73,15 @@ def em_row(dims: int, rows: int) -> list[object]:
     return [dims, 1e3 * ours, 1e3 * (long - short) / 2, (long - short) / 2 / ours]
 
 
+def precision_row(dims: int, rows: int) -> list[object]:
+    """An E step on rows with gaps: exactly, and as training takes it."""
+    mixture, values, noise = problem(rows, dims)
+    values[np.random.default_rng(0).random(values.shape) < 0.2] = np.nan
+    given = mixture, Observations(values, noise), np.ones(rows)
+    double, single = (measure(partial(expectation, *given, negligible=cut)).cpu for cut in (1e-14, 1e-4))
+    return [dims, 1e6 * double / rows, 1e6 * single / rows, double / single]
+
+
 def scaling_rows(sizes: list[int]) -> Iterator[list[object]]:
     for rows in sizes:
         arguments = problem(rows, 7)
@@ -82,7 +94,7 @@ def scaling_rows(sizes: list[int]) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     quick = is_quick(__doc__)
-    n = 1000 if quick else 10_000
+    n = 300 if quick else 10_000
     print_table(
         f"The kernel: {10 * n:,} rows, {COMPONENTS} components, ns for each row and component",
         ["Bands", "agnz", "Batched NumPy", "Ratio"],
@@ -91,7 +103,12 @@ if __name__ == "__main__":
     print_table(
         f"One EM iteration: {n:,} rows, {COMPONENTS} components, ms",
         ["Dimensions", "agnz", "pygmmis", "Ratio"],
-        (em_row(dims, n) for dims in (3, 7, 14)),
+        (em_row(dims, n) for dims in ([3] if quick else [3, 7, 14])),
+    )
+    print_table(
+        f"An E step: {COMPONENTS} components, a fifth of the values missing, us a row",
+        ["Dimensions", "Double precision", "Single precision", "Ratio"],
+        (precision_row(dims, n) for dims in (7, 14, 21)),
     )
     print_table(
         "EM on more rows, in 7 dimensions",

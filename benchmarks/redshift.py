@@ -25,8 +25,7 @@ def build(components):
 
 
 def predict(components):
-    pdf = build(components)
-    return pdf.summary(LEVELS), pdf.bin_probabilities(EDGES)
+    return build(components).describe(LEVELS, EDGES)
 
 
 def on_a_grid(components):
@@ -49,7 +48,8 @@ def timings(components):
     for name, work in {
         "all that predict needs": lambda: predict(components),
         "from_dense": lambda: build(components),
-        "7 quantiles and peaks": lambda: pdf.summary(LEVELS),
+        "describe": lambda: pdf.describe(LEVELS, EDGES),
+        "7 exact quantiles and peaks": lambda: pdf.summary(LEVELS),
         "peaks": pdf.peaks,
         "3 ranges": lambda: pdf.bin_probabilities(EDGES),
         "CRPS": lambda: pdf.crps(truths),
@@ -65,11 +65,11 @@ def timings(components):
 
 
 def main():
-    n_rows = 1024 if is_quick(__doc__) else 8192
+    n_rows = 256 if is_quick(__doc__) else 8192
     set_threads(1)
     for size, fading in ((60, 1.8), (500, 8.0)):
         components = simulated_components(n_rows, size, fading)
-        kept = len(build(components).components) / n_rows
+        kept = len(build(components).components.weights) / n_rows
         title = f"p(z) from {size} simulated components, of which {kept:.0f} are stored"
         print_table(title, ["Operation", "µs a row", "Times the NumPy grid"], timings(components))
 

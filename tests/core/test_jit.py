@@ -14,7 +14,8 @@ from agnz.core.jit import kernel
 from piece import piece
 @kernel
 def whole(): return piece()
-print(whole(), len(whole.stats.cache_hits))
+import sys
+print(whole(), len(whole.stats.cache_hits), "numba.np.linalg" in sys.modules)
 """
 
 
@@ -24,7 +25,9 @@ def test_a_kernel_is_cached_until_a_piece_in_another_file_changes(tmp_path):
         return subprocess.check_output([sys.executable, tmp_path / "whole.py"], text=True).split()
 
     (tmp_path / "whole.py").write_text(WHOLE)
-    assert [run(1), run(1), run(20)] == [["1", "0"], ["1", "1"], ["20", "0"]]
+    assert run(1)[:2] == ["1", "0"]
+    assert run(1) == ["1", "1", "False"], "Numba no longer loads a cached kernel without its compiler"
+    assert run(20)[:2] == ["20", "0"], "Numba no longer names a kernel's cache after its __qualname__"
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
@@ -35,7 +38,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
     found = subprocess.check_output(
         [sys.executable, tmp_path / "whole.py"], text=True, env=os.environ | places
     )
-    assert found.split() == ["7", "0"]
+    assert found.split()[:2] == ["7", "0"]
 
 
 def test_numba_still_merges_a_piece_and_counts_no_references_in_it():

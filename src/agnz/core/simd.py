@@ -3,8 +3,15 @@
 Lanes mix with scalars in `+ - * /` and comparisons; a comparison gives a mask for `where` and `any_of`.
 A `formula` is a Python function that runs while a kernel compiles, and leaves its arithmetic there as
 vector instructions. It serves both precisions, its Python loops are unrolled, and it costs far less to
-compile than a Numba function. Loads and stores are unchecked.
+compile than a Numba function.
+
+Within a formula, arrays are indexed flat, and a float read from one fills every lane. Arithmetic takes the
+precision of its left side. Loops whose length is known only in the kernel use `span`, and a choice uses
+`where`, never `if`. Loads and stores are unchecked.
 """
+
+# Within a formula, arrays and numbers are stand-ins with methods of their own.
+# mypy: disable-error-code="attr-defined"
 
 import math
 import operator
@@ -125,6 +132,9 @@ class _Value:
         item = self.builder.extract_element(self.matching(value).code, _LANE(0))
         self.builder.store(item, self.address(offset, self.element))
 
+    def __bool__(self) -> bool:
+        raise TypeError("a formula cannot branch on a value that is known only in the kernel; use where()")
+
     def __neg__(self) -> _Value:
         return self.new(self.builder.fneg(self.code))
 
@@ -145,7 +155,7 @@ def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
                 shape = [_Value(builder, builder.extract_value(array.shape, k)) for k in range(kind.ndim)]
                 return _Value(builder, array.data, context.get_data_type(kind.dtype), shape)
             if isinstance(kind, types.BaseNamedTuple):
-                fields = (wrapped(builder.extract_value(code, k), part) for k, part in enumerate(kind))
+                fields = (wrapped(builder.extract_value(code, k), part) for k, part in enumerate(kind.types))
                 return kind.instance_class(*fields)
             if isinstance(kind, types.Integer):
                 code = context.cast(builder, code, kind, types.int64)
@@ -208,6 +218,7 @@ for _name in ("lt", "le", "gt", "ge"):
 
 
 def repeat_while(condition: Callable[[], Any], builder: Any) -> Iterator[None]:
+    """`for _ in repeat_while(...)` is a `while` loop in the kernel."""
     test, body, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)
     builder.position_at_end(test)

@@ -118,7 +118,7 @@ def run_em(
 def _plain_passes(
     mixture: Mixture, sample: WeightedRows, settings: Settings
 ) -> Iterator[tuple[Mixture, float]]:
-    total = sample.weights.sum()
+    total = float(sample.weights.sum())
     while True:
         moments, objective = _expect(mixture, sample, settings, total)
         objective += log_prior(mixture, settings) / total
@@ -130,7 +130,7 @@ def _batch_passes(
     mixture: Mixture, sample: WeightedRows, settings: Settings, rng: np.random.Generator
 ) -> Iterator[tuple[Mixture, float]]:
     """Stepwise EM (Cappe & Moulines 2009): long steps at first, then short ones to average the noise."""
-    n, total = len(sample.weights), sample.weights.sum()
+    n, total = len(sample.weights), float(sample.weights.sum())
     batches = -(-n // (settings.batch_size or n))
     running = _Moments(mixture.weights * total, mixture.means, mixture.covariances)
     for done in range(settings.max_iter):
@@ -216,9 +216,9 @@ def rough_gaussian(sample: WeightedRows) -> Mixture:
     if rows.projection is not None:
         is_seen = ~np.isnan(rows.values)
         matrix, values = rows.projection[is_seen], rows.values[is_seen]
-        mean = np.linalg.lstsq(matrix, values)[0]
-        variance = np.mean((values - matrix @ mean) ** 2) / np.mean((matrix**2).sum(1))
-        return Mixture(np.zeros(1), mean[None], (variance or 1.0) * np.eye(rows.dims)[None])
+        centre = np.linalg.lstsq(matrix, values)[0]
+        variance = np.mean((values - matrix @ centre) ** 2) / np.mean((matrix**2).sum(1))
+        return Mixture(np.zeros(1), centre[None], (variance or 1.0) * np.eye(rows.dims)[None])
     mean, variances = np.zeros(rows.dims), np.ones(rows.dims)
     for dim in range(rows.dims):
         if (is_seen := ~np.isnan(rows.values[:, dim])).any():

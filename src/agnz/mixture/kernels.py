@@ -12,6 +12,9 @@ absorbed. The kernels run in either precision. They estimate the rounding error 
 that a row for which single precision falls short can be done again in double.
 """
 
+# Within a formula, arrays and numbers are stand-ins with methods of their own.
+# mypy: disable-error-code="attr-defined"
+
 import math
 from typing import Any, NamedTuple
 
@@ -235,7 +238,7 @@ def _normalise(fits: Floats, first: int, last: int) -> tuple[float, float, float
         chi2.value += weight * fit[_CHI2]
         # A component that rounding may have cost the lead counts in full.
         rounding.value += where(below + fit[_ROUNDING] <= 0.0, weight, 1.0) * fit[_ROUNDING]
-    return peak, *(simd.total(part.value) for part in (whole, chi2, rounding))
+    return peak, simd.total(whole.value), simd.total(chi2.value), simd.total(rounding.value)
 
 
 @inline
@@ -404,7 +407,7 @@ def sum_rows(
     """
     counts_at = (len(sums) - 1) * sums.shape[1]
     for row in picks:
-        count = np.int64(0)
+        count = 0
         for p in range(log_factors.shape[1]):
             for block in range(blocks.starts[rows.subset[row], p], blocks.starts[rows.subset[row], p + 1]):
                 space.live[count] = block
@@ -414,7 +417,7 @@ def sum_rows(
                     count * _FIT_SIZE + _WEIGHT,
                     get(space.fits, count * _FIT_SIZE + _WEIGHT) + log_factors[row, p],
                 )
-                count += log_factors[row, p] > -math.inf
+                count += 1 if log_factors[row, p] > -math.inf else 0
                 if projection is not None:
                     _clear(seen, block)
                     _add_projected(blocks.cells, projection[row], block, seen, space.spare)
@@ -429,7 +432,7 @@ def sum_rows(
         if rounding > most_rounding * whole:
             continue
         log_density[row] = np.float64(peak) + math.log(whole)
-        n_chosen = np.int64(0)
+        n_chosen = 0
         for place in range(count):
             at, block = place * _FIT_SIZE + _WEIGHT, space.live[place]
             share = get(space.fits, at) * (1.0 / whole)

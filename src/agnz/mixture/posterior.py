@@ -87,7 +87,7 @@ def in_blocks(
 
 
 def in_sheared_blocks(mixture: Mixture, population: Ints, n_populations: int, target: int) -> Blocks:
-    """Single-precision blocks, anchored on the dimension that says most about the others, but for `target`."""
+    """Single-precision blocks, anchored on the dimension that says most of the others, but not `target`."""
     typical = mixture.covariances.mean(axis=0)
     variances = np.diagonal(typical) + 1e-300
     explained = -np.log(np.maximum(1 - typical**2 / variances / variances[:, None], 1e-12)).sum(axis=0)

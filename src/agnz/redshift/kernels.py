@@ -5,6 +5,9 @@ below the range adds -P(above u) to the CDF instead of P(below u): the constant 
 nearly all its mass outside the range keeps its precision. Rows with no components are left as they are.
 """
 
+# Within a formula, arrays and numbers are stand-ins with methods of their own.
+# mypy: disable-error-code="attr-defined"
+
 import math
 from collections.abc import Iterator
 from itertools import pairwise

@@ -25,8 +25,8 @@ def _as_floats(values: ArrayLike) -> Floats:
 
 
 def _room_for(rows: int, count: int) -> Components:
-    fields = (np.empty(count, dtype) for dtype in (np.float32, np.float32, np.float32, np.uint8))
-    return Components(np.zeros(rows + 1, np.int64), *fields)
+    weights, means, variances = (np.empty(count, np.float32) for _ in range(3))
+    return Components(np.zeros(rows + 1, np.int64), weights, means, variances, np.empty(count, np.uint8))
 
 
 def _padded_labels(labels: Ints, n_classes: int) -> Floats:
@@ -45,7 +45,7 @@ def _shared_labels(packed: bytes, n_classes: int) -> tuple[Floats, Ints]:
     return _padded_labels(labels, n_classes), np.column_stack([present, firsts, stops])
 
 
-def _in_single_precision(weights: Floats, means: Floats, variances: Floats, starts: Ints) -> list[Floats]:
+def _in_single_precision(starts: Ints, weights: Floats, means: Floats, variances: Floats) -> list[Floats]:
     """Each row's weights are scaled to fit. A value too large to fit is merely very large."""
     if weights.dtype == means.dtype == variances.dtype == np.float32:
         return [weights, means, variances]
@@ -79,10 +79,9 @@ class MixturePDF(RedshiftPDF):
         if len(class_names) > _MOST_CLASSES:
             raise AgnzError(f"p(z) holds at most {_MOST_CLASSES} classes, not {len(class_names)}")
         self.log_offset, self.class_names = log_offset, tuple(class_names)
-        ends = [self.z_min, self.z_max]
-        self._range = Range(
-            *self._to_u(np.array(ends)).tolist(), *ends, np.nan if log_offset is None else float(log_offset)
-        )
+        u_min, u_max = self._to_u(np.array([self.z_min, self.z_max])).tolist()
+        offset = np.nan if log_offset is None else float(log_offset)
+        self._range = Range(u_min, u_max, self.z_min, self.z_max, offset)
         self.components = _room_for(0, 0)
         # The mass in range, and the constants by which the sums exceed the probabilities below and above.
         self._norms: Floats = np.empty((0, 3))
@@ -138,7 +137,7 @@ class MixturePDF(RedshiftPDF):
         else:
             padded = _padded_labels(classes, n_classes)
             extents = np.array([(label, 0, longest) for label in range(n_classes)], np.int64)
-        given = (*_in_single_precision(*flat, bounds), padded)
+        given = (*_in_single_precision(bounds, *flat), padded)
 
         def build(start: int, stop: int) -> Any:
             spare, norms = TIERS * n_classes + WIDTH, np.empty((stop - start, 3))

@@ -4,6 +4,9 @@ A table holds, at increasing redshifts, the CDF and its first three derivatives.
 rows of it define a Hermite quintic between two nodes, in a variable t that runs from 0 to 1.
 """
 
+# Within a formula, arrays and numbers are stand-ins with methods of their own.
+# mypy: disable-error-code="attr-defined"
+
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -41,7 +44,7 @@ class Table(NamedTuple):
             np.zeros((len(_FIELDS), room)),
             np.empty((2, 2 * room), np.float32),
             np.empty(4 * room, np.int32),
-            np.zeros((len(_POINT_FIELDS), 4 * room)),
+            np.empty((len(_POINT_FIELDS), 4 * room)),
             np.zeros((2 * len(_FIELDS), WIDTH)),
             np.empty(2 * room, np.int32),
         )
