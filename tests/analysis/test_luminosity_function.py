@@ -259,3 +259,11 @@ def test_real_surveys_give_their_spectroscopic_function(shared, survey, limit):
     offsets = np.log10(found.phi[0][filled] / known.phi[0][filled])
     assert len(offsets) >= 6 and np.sqrt(np.mean(offsets**2)) < 0.1
     assert (abs(found.phi[0] - known.phi[0]) < 2.5 * found.error[0])[filled].all()
+
+
+def test_a_legacy_limit_covers_the_northern_rows_too(shared):
+    table = pq.read_table(shared / "data" / "surveys" / "desi_legacy.parquet")
+    table = table.filter(np.array(table["spec_class"].to_pylist()) == "QSO")
+    assert (floats(table["release"]) == 9011).sum() > 50
+    found = agnz.lf(table, "quasar", area=1, magnitude_limit={"decam_r": 24.5}, pure=True)
+    assert found.too_faint < 10

@@ -111,7 +111,7 @@ class LuminosityFunction(Summary):
 
     def tables(self) -> list[TextTable]:
         counted = self.census.table(self.known)
-        counted.rows.insert(1, ["Left out: below the limit", f"{self.too_faint:,}"])
+        counted.rows.insert(1, ["Left out: too faint or unmeasured", f"{self.too_faint:,}"])
         tables, per = [counted], "dex" if self.quantity == RADIO_POWER else "mag"
         for row, is_measured in enumerate(self.is_measured[0]):
             lines = [
