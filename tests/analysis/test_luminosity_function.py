@@ -265,5 +265,5 @@ def test_a_legacy_limit_covers_the_northern_rows_too(shared):
     table = pq.read_table(shared / "data" / "surveys" / "desi_legacy.parquet")
     table = table.filter(np.array(table["spec_class"].to_pylist()) == "QSO")
     assert (floats(table["release"]) == 9011).sum() > 50
-    found = agnz.lf(table, "quasar", area=1, magnitude_limit={"decam_r": 24.5}, pure=True)
+    found = agnz.lf(table, "quasar", area=1, magnitude_limit={"r": 24.5}, pure=True)
     assert found.too_faint < 10

@@ -23,7 +23,7 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.models import Model, load
 from agnz.models.labels import classes_meant
-from agnz.models.simulate import SimulatedSurvey, ab_magnitude, band_meant, checked_magnitudes, random_numbers
+from agnz.models.simulate import SimulatedSurvey, ab_magnitude, by_letter, checked_magnitudes, random_numbers
 from agnz.models.trained import TrainedModel
 from agnz.photometry import WISE, Band, Photometry, ReadKeywords, to_table
 from agnz.photometry.units import FLUX_UNITS, magnitude_of_flux
@@ -246,7 +246,7 @@ class _Cuts:
             )
         names, self.limits = {band.name.lower(): band.name for band in bands}, {}
         for name, limit in (brighter_than or {}).items():
-            if (band := names.get(name.strip().lower())) is None:
+            if (band := names.get(by_letter(name, names))) is None:
                 raise AgnzError(f"{name} has a limit but is not simulated; the bands are {', '.join(names)}")
             if band == "radio":
                 raise AgnzError(f"a radio limit is a cut in mJy, such as {option('cuts', 'radio>1')}")
@@ -387,8 +387,8 @@ def completeness(
     z_edges = _redshift_edges(population, classes, z_bins)
     if flux_bins is not None and (magnitude_bins is not None or band is not None):
         raise AgnzError(f"give {option('flux_bins')}, or {option('magnitude_bins')} and its band; not both")
-    usual = next(iter(limits)) if len(limits) == 1 else survey.usual_band(population)
-    band = band_meant("radio" if flux_bins is not None else band or usual, population)
+    usual = next(iter(limits)) if len(limits) == 1 else None
+    band = survey.band_meant("radio" if flux_bins is not None else band or usual, population)
     keyword, given = ("flux_bins", flux_bins) if band == "radio" else ("magnitude_bins", magnitude_bins)
     if given is None and band == "radio":
         raise AgnzError(f"radio brightness is binned in mJy, with {option('flux_bins')}")

@@ -10,6 +10,7 @@ from agnz.analysis.inputs import (
     PredictedRows,
     Run,
     band_column_map,
+    band_meant,
     increasing,
 )
 from agnz.core.arrays import Bools, Floats, Ints
@@ -26,6 +27,7 @@ from agnz.models.luminosity import (
     radio_spectra,
 )
 from agnz.models.simulate import checked_magnitudes
+from agnz.photometry.units import magnitude_of_flux
 
 if TYPE_CHECKING:
     pass
@@ -59,7 +61,7 @@ class Limit:
                 f"{option('magnitude_limit', {'i': 20.2})} for quasars"
             )
         name, limit = limits[0] if limits else ("radio", flux_limit)
-        self.column_map = band_column_map(run, name.strip().lower())
+        self.column_map = band_column_map(run, band_meant(run, name.strip().lower()))
         self.band, self.cosmology = self.column_map.request.bands[0], cosmology_of(cosmology)
         self.distances = Distances(self.cosmology)
         if not (self.is_radio or has_k_correction(self.band)):
@@ -79,8 +81,9 @@ class Limit:
 
     def read(self, rows: PredictedRows) -> Floats:
         """(3, rows): magnitude, headroom and spectral index. The first two are NaN without a detection."""
-        photometry = self.column_map.extract(rows.table).only([self.band.name])
-        magnitude = np.where(photometry.is_limit[0], np.nan, photometry.magnitude(self.band.name)[0])
+        # A Legacy Surveys row is in one of two nearly equal filters.
+        photometry = self.column_map.extract(rows.table).only(self.column_map.request.names)
+        magnitude = magnitude_of_flux(np.fmax.reduce(np.where(photometry.is_limit, np.nan, photometry.flux)))
         index, _, frequency = radio_spectra(photometry)
         # The limit is on the flux as it was measured. A flux of exactly the limit must survive rounding.
         measured = magnitude - 2.5 * index * np.log10(frequency / RADIO_MHZ) * self.is_radio

@@ -1,6 +1,6 @@
 """Noisy catalogues drawn from a model, as a survey of a given depth would see them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -40,6 +40,7 @@ _DEPTH_SIGMAS = 5.0
 _MANY_BANDS = 40
 _RADIO_SOURCE_BANDS = (*WISE, "radio", *SDSS)
 _OPTICAL_SOURCE_BANDS = (*SDSS, *SURVEYS["galex"].bands, *SURVEYS["ukidss"].bands, "w1", "w2")
+_LEGACY_BANDS = ("decam_g", "decam_r", "decam_z", "w1", "w2")
 # A simulated source takes after one of this many real ones that are next to it in brightness.
 _NEIGHBOURS = 20
 
@@ -118,7 +119,9 @@ class SimulatedSurvey:
             )
         chosen = {name: known[name] for name in names or _usual_bands(model)}
         for word, limit in (depth or {}).items():
-            if not (meant := [name for name in _bands_meant(word, model) if name in chosen]):
+            if not (
+                meant := [name for name in _bands_meant(by_letter(word, chosen), model) if name in chosen]
+            ):
                 raise AgnzError(f"{word} has a depth but is not simulated; add it to {option('bands')}")
             for name in meant:
                 if np.size(magnitude := checked_magnitudes(limit, name, "depth")) != 1:
@@ -127,8 +130,12 @@ class SimulatedSurvey:
                 chosen[name] = replace(chosen[name], noise=faintest / _DEPTH_SIGMAS, assumed_error=None)
         return cls(tuple(chosen.values()), noise)
 
-    def usual_band(self, model: Model) -> str:
-        """The band that a magnitude is in if none is named: W1 for radio sources, else a red optical one."""
+    def band_meant(self, word: str | None, model: Model) -> str:
+        """The band that a magnitude is in. If none is named, W1 for radio sources, else a red optical one."""
+        if word:
+            if len(found := _bands_meant(by_letter(word, (band.name for band in self.bands)), model)) > 1:
+                raise AgnzError(f"{option('band')} takes one band; {word} has {', '.join(found)}")
+            return found[0]
         names = [band.name for band in self.bands if band.name != "radio" and not band.is_feature]
         optical = [name for letter in "irg" for name in names if name.split("_")[-1] == letter]
         preferred = ["w1", *optical] if "lerg" in model.classes else [*optical, "w1"]
@@ -158,6 +165,8 @@ def _words(given: str | Sequence[str] | None) -> list[str]:
 def _bands_meant(word: str, model: Model) -> list[str]:
     """The model's band of this name, or else its bands of this survey."""
     word, bands = word.strip().lower(), model.request.bands
+    if word == "legacy" and set(_LEGACY_BANDS) <= set(model.request.names):
+        return list(_LEGACY_BANDS)
     found = [band.name for band in bands if band.name.lower() == word] or [
         band.name
         for band in bands
@@ -172,10 +181,11 @@ def _bands_meant(word: str, model: Model) -> list[str]:
     return found
 
 
-def band_meant(word: str, model: Model) -> str:
-    if len(found := _bands_meant(word, model)) > 1:
-        raise AgnzError(f"{option('band')} takes one band; {word} has {', '.join(found)}")
-    return found[0]
+def by_letter(word: str, names: Iterable[str]) -> str:
+    """The one of `names` that a bare letter such as r stands for; else the word, in lower case."""
+    word = word.strip().lower()
+    alike = [name for name in names if word in (name.lower(), name.split("_")[-1])]
+    return alike[0] if len(alike) == 1 else word
 
 
 def _usual_bands(model: Model) -> Sequence[str]:
@@ -240,7 +250,7 @@ def simulated_chunks(
     survey, rng = SimulatedSurvey.plan(model, **observing), random_numbers(seed)
     keyword, brightness = ("magnitude", magnitude) if flux is None else ("flux", flux)
     if brightness is not None:
-        band = band_meant("radio" if flux is not None else band or survey.usual_band(model), model)
+        band = survey.band_meant("radio" if flux is not None else band, model)
         if band == "radio" and flux is None:
             raise AgnzError(f"a radio brightness is given in mJy, with {option('flux')}")
     if isinstance(class_fractions, str) and class_fractions.lower() == "equal":
