@@ -42,7 +42,8 @@ def test_class_and_range_are_joint():
         ).expected
         for name in ("lerg", "herg", "qso", "sf")
     ]
-    assert sum(parts) == pytest.approx(np.nansum(prediction.pdf.probability(0.4, 1)), rel=2e-3)
+    in_range = prediction.pdf.probability(0.4, 1) * (1 - prediction.arrow["p_star"].to_numpy())
+    assert sum(parts) == pytest.approx(np.nansum(in_range), rel=2e-3)
 
 
 def test_extended_and_unanswered_rows_are_left_out():

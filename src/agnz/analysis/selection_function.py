@@ -35,6 +35,10 @@ MOST_SOURCES = 10**8
 _ROWS_AT_ONCE, _LONGEST_CUT, _SHOWN_COLUMNS = 65_536, 500, 12
 _QUASAR_REDSHIFTS, _GALAXY_REDSHIFTS = np.arange(1, 23) / 4, np.append(0.01, np.arange(1, 16) / 10)
 _OPTICAL_MAGNITUDES, _WISE_MAGNITUDES = np.arange(34, 47) / 2, np.arange(24, 37) / 2
+_NO_CONTEXT = (
+    "The sources have no shape, astrometry or position. If your catalogue has any, they change what is "
+    "selected: give it with {}."
+)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -421,7 +425,7 @@ def completeness(
                 band=band,
                 **wanted,
             )
-            photometry = survey.observe(draws.photometry, rng)
+            photometry = survey.observe(population, draws, rng)
             is_bright = quoted_magnitudes(photometry, band) < limits[band] if band in limits else None
             counts += (
                 np.bincount(cell, wishes.passed_by(photometry), cells),
@@ -445,6 +449,7 @@ def completeness(
         within_limit=selected / np.where(bright > 0, bright, np.nan),
         notes=[
             f"Each cell holds {sources:,} sources simulated from {population.name}, in "
-            f"{', '.join(each.name for each in survey.bands)}. The first column starts at {edges[0]:.4g}."
+            f"{', '.join(each.name for each in survey.bands)}. The first column starts at {edges[0]:.4g}.",
+            *([_NO_CONTEXT.format(option("like"))] if like is None else []),
         ],
     )

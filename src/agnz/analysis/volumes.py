@@ -1,18 +1,12 @@
 """A flux-limited sample: each source's luminosity, its bin, and the volume in which it would be seen."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agnz.analysis.inputs import (
-    PredictedRows,
-    Run,
-    band_column_map,
-    band_meant,
-    increasing,
-)
+from agnz.analysis.inputs import PredictedRows, Run, band_column_map, band_meant, increasing
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.models.luminosity import (
@@ -28,9 +22,6 @@ from agnz.models.luminosity import (
 )
 from agnz.models.simulate import checked_magnitudes
 from agnz.photometry.units import magnitude_of_flux
-
-if TYPE_CHECKING:
-    pass
 
 RADIO_POWER = "log_l_radio"
 #: Below this completeness a source's weight stops growing, and its bin is a lower limit.

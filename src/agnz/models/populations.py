@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Floats, Ints
 from agnz.models.milky_way import log_star_excess
 from agnz.models.priors import Counts
 
@@ -66,6 +66,27 @@ def add_evidence(
             if each.absolute_magnitude is not None:
                 modulus = magnitude - each.absolute_magnitude
                 log_odds[:, place] += log_star_excess(context["galactic_l"], context["galactic_b"], modulus)
+
+
+def drawn_context(
+    populations: Sequence[Population],
+    place: Ints,
+    like: Mapping[str, Floats],
+    magnitude: Floats,
+    rng: np.random.Generator,
+) -> dict[str, Floats]:
+    """Shapes and motions for sources of `populations[place]`, where the real rows `like` have them."""
+    context, n = {}, len(place)
+    if "extended" in like and all(each.resolved for each in populations):
+        chance = np.exp(_shape_evidence(populations, np.ones(n), magnitude)[np.arange(n), place])
+        context["extended"] = np.where(np.isnan(like["extended"]), np.nan, rng.random(n) < chance)
+    if all(each.motion is not None for each in populations):
+        motion = np.array([each.motion for each in populations])[place]
+        for name in (name for name in _ASTROMETRY if f"{name}_error" in like):
+            context[f"{name}_error"] = error = like[f"{name}_error"]
+            moved = motion * _ASTROMETRY[name] * rng.standard_t(_MOTION_FREEDOM, n)
+            context[name] = moved + _ERROR_FACTOR * error * rng.standard_t(_ERROR_FREEDOM, n)
+    return context
 
 
 def _shape_evidence(populations: Sequence[Population], extended: Floats, magnitude: Floats) -> Floats:

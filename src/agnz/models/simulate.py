@@ -13,8 +13,11 @@ from agnz.core.arrays import Floats, Ints
 from agnz.core.columns import make_table
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
-from agnz.models.base import Model
+from agnz.models.base import Draws, Model
+from agnz.models.draws import draw_given
+from agnz.models.populations import drawn_context
 from agnz.models.registry import load
+from agnz.models.trained import TrainedModel
 from agnz.photometry import (
     BANDS,
     SDSS,
@@ -141,10 +144,10 @@ class SimulatedSurvey:
         preferred = ["w1", *optical] if "lerg" in model.classes else [*optical, "w1"]
         return next((name for name in (*preferred, *names) if name in names), self.bands[0].name)
 
-    def observe(self, truth: Photometry, rng: np.random.Generator) -> Photometry:
+    def observe(self, model: Model, draws: Draws, rng: np.random.Generator) -> Photometry:
         if self.like is None:
-            return observed(truth, self.bands, rng, self.noise)
-        real, truth = self.like, truth.only(self.like.bands)
+            return observed(draws.photometry, self.bands, rng, self.noise)
+        real, truth = self.like, draws.photometry.only(self.like.bands)
         detected, errors = np.where(real.is_limit, np.nan, real.flux), np.empty_like(truth.flux)
         for index, band in enumerate(self.bands):
             twins = _neighbours(detected[index], truth.flux[index], rng)
@@ -154,8 +157,26 @@ class SimulatedSurvey:
             )
         # A source lacks the bands that a real one of its brightness lacks.
         fullest = np.isfinite(detected).sum(axis=1).argmax()
-        errors[np.isnan(real.flux[:, _neighbours(detected[fullest], truth.flux[fullest], rng)])] = np.nan
-        return _with_noise(truth, self.noise * errors, rng)
+        alike = real[_neighbours(detected[fullest], truth.flux[fullest], rng)]
+        errors[np.isnan(alike.flux)] = np.nan
+        # Where it lies sets the number of stars that it must be told from.
+        context = {key: alike.context[key] for key in ("galactic_l", "galactic_b") if key in alike.context}
+        if isinstance(model, TrainedModel):
+            context |= _shapes_and_motions(model, replace(draws, photometry=truth), alike.context, rng)
+        return _with_noise(replace(truth, context=context), self.noise * errors, rng)
+
+
+def _shapes_and_motions(
+    model: TrainedModel, draws: Draws, like: Mapping[str, Floats], rng: np.random.Generator
+) -> dict[str, Floats]:
+    """Each source gets those of a population that is likely for its class, redshift and photometry."""
+    dims, rows = model.observe(draws.photometry, draws.z)
+    own_class = np.where(draws.class_index[:, None] == np.arange(len(model.classes)), 0.0, -np.inf)
+    every = list(range(len(dims)))
+    _, components = draw_given(model.mixture.marginal(dims), every, rows.values, own_class, model.labels, rng)
+    nearest = [dims.index(dim) for dim in model.coordinates.by_nearness_to_i if dim in dims]
+    magnitude = rows.values[:, nearest[0]] if nearest else np.full(len(rows), np.nan)
+    return drawn_context(model.populations, model.population[components], like, magnitude, rng)
 
 
 def _words(given: str | Sequence[str] | None) -> list[str]:
@@ -282,7 +303,7 @@ def simulated_chunks(
                 "spec_class": (labels[draws.class_index], None, "Its true class"),
             }
         )
-        seen = to_table(survey.observe(draws.photometry, rng), survey.bands)
+        seen = to_table(survey.observe(model, draws, rng), survey.bands)
         yield pa.Table.from_arrays(
             truth.columns + seen.columns, schema=pa.schema([*truth.schema, *seen.schema])
         )
@@ -333,7 +354,8 @@ def simulate(
     depth : dict, optional
         The 5-sigma limit of a band or of a whole survey, such as `{"i": 23.5}`; in mJy for the radio.
     like : table or path, optional
-        A real catalogue. Each source gets the errors and the missing bands of its rows of like brightness.
+        A real catalogue. Each source gets the errors, missing bands and Galactic position of its rows of like
+        brightness, and a shape and astrometry where those have them.
     noise : float
         A factor on every error.
     **reading
