@@ -7,7 +7,8 @@ BIN = $(VENV)/bin
 
 demo: $(VENV)/.base
 	mkdir -p build
-	$(BIN)/agnz predict examples/radio_sources.csv --model radio -o build/demo.csv --overwrite
+	$(BIN)/agnz example legacy -o build/sweep.fits --overwrite
+	$(BIN)/agnz predict build/sweep.fits --model general -o build/demo.fits --overwrite
 	$(BIN)/agnz predict --model radio w1mpro=14.9+-0.04 w2mpro=14.7+-0.07 radio_flux_mjy=25
 
 install: $(VENV)/.development

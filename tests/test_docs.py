@@ -1,6 +1,7 @@
 """The ```python and ```bash blocks of the README and the manual, run as a reader would run them.
 
 A page's blocks run in order in one directory, and its Python blocks share their variables.
+The tutorials' cells are run by `make docs` instead, which also checks the links within the manual.
 """
 
 import json
@@ -15,7 +16,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```", re.M | re.S)
-NEEDS_SURVEYS = re.compile(r"\bshared\b|XDQSODATA|xdqso")
+NEEDS_SURVEYS = re.compile("xdqso")
 RUNNER = """
 import json, subprocess, sys
 names = {"__name__": "__main__"}
@@ -47,14 +48,12 @@ def needs_surveys(page):
 
 
 def run_page(page, folder, shared=None):
-    if (ROOT / "examples").is_dir():
-        shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "examples", folder / "examples")
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "MPLBACKEND": "Agg",
     }
     if shared:
-        (folder / "shared").symlink_to(shared)
         environment["XDQSODATA"] = str(shared / "data/published/xdqso")
     command = [sys.executable, "-c", RUNNER, json.dumps(runnable_blocks(page))]
     return subprocess.run(
@@ -88,8 +87,8 @@ def test_page_runs_on_survey_data(page, tmp_path, shared):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_to_files(page):
+def test_the_readmes_links_lead_to_files():
+    page = ROOT / "README.md"
     prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []

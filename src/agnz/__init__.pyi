@@ -9,6 +9,7 @@ from .core.errors import AgnzError as AgnzError
 from .core.flags import Quality as Quality
 from .core.threads import set_threads as set_threads
 from .crossmatch import match as match
+from .examples import example as example
 from .mixture.estimator import ExtremeDeconvolution as ExtremeDeconvolution
 from .models import Model as Model
 from .models import Prediction as Prediction

@@ -24,6 +24,7 @@ COMMANDS = {
     "models": "models",
     "cite": "models",
     "fetch": "models",
+    "example": "example",
     "match": "match",
     "mask": "match",
     "select": "analyse",

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from scripts.builtin.field import SDSS_WISE, Field
 
 import agnz
 from agnz import Quality
 from agnz.models.simulate import observed
 from agnz.photometry import SDSS
-from scripts.builtin.field import SDSS_WISE, Field
 
 
 def wise(w1, w2, errors=(0.05, 0.1), **more):
