@@ -1,4 +1,4 @@
-"""Link Astropy's classes and functions to its manual without its inventory, so that builds need no network."""
+"""Link to Astropy's manual without its inventory, so that a build needs no network."""
 
 import pkgutil
 
