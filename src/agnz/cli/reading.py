@@ -122,8 +122,10 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
     """Say what is being read, with counts from the rows in `sample`, out of `n_rows` if that is known."""
     from agnz.photometry import SAMPLE_ROWS
 
-    whole = len(sample) == n_rows or (n_rows is None and len(sample) < SAMPLE_ROWS)
-    title = f"Photometry in {'' if whole else 'a sample of '}{len(sample):,} row{'s' * (len(sample) != 1)}:"
+    if len(sample) == n_rows or (n_rows is None and len(sample) < SAMPLE_ROWS):
+        title = f"Photometry in {len(sample):,} row{'s' * (len(sample) != 1)}:"
+    else:
+        title = f"Photometry in a sample of {len(sample):,} {f'of the {n_rows:,} ' if n_rows else ''}rows:"
     show_counts(column_map, column_map.extract(sample).only(column_map.bands).counts(), title)
     for note in column_map.notes:
         say(note)
@@ -132,8 +134,12 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
 def show_counts(column_map: ColumnMap, counts: Ints, title: str, *, stdout: bool = False) -> None:
     """A line for each band that was found. `counts` is as from `Photometry.counts`."""
     records = column_map.to_dict()["bands"]
+    everywhere = {one.band for one in column_map.readings if one.rows not in ("north", "south")}
     rows = []
     for band, numbers in zip(column_map.bands, counts.tolist(), strict=True):
+        # The other hemisphere's filters, or an index that no row's fluxes give.
+        if band not in everywhere and not any(numbers[:2]):
+            continue
         column, error, system, *_ = records.get(band, {0: "-", 1: "-", 2: "from the radio fluxes"}).values()
         rows.append([band, column, error or "-", system, *map("{:,}".format, numbers)])
     headers = ["band", "column", "error", "system", "measured", "limits", "missing"]
@@ -280,4 +286,5 @@ def _plan(name: str, sample: pa.Table, options: ReadOptions, *, strict: bool = T
 
     model, filters = load(name), options.filter_bands()
     model = model.with_filters(filters) if filters else model
-    return judged_reading(model.judge(), resolve(sample, model.request, options, strict=strict), sample)
+    column_map = resolve(sample, model.request, options, strict=strict)
+    return judged_reading(model.with_psf_bands(column_map.psf_bands).judge(), column_map, sample)

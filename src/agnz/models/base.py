@@ -122,6 +122,10 @@ class Model(ABC):
             f"the bands of {self.name} are fixed; {option('filters')} works with radio, quasar and general"
         )
 
+    def with_psf_bands(self, bands: tuple[str, ...]) -> Model:
+        """A copy that takes PSF magnitudes for total ones in these bands, if its request allows that."""
+        return self
+
     def classes_given_redshift(self, photometry: Photometry, z: Floats) -> Floats:
         """The (n, classes) probabilities for sources known to lie at the (n,) redshifts `z`."""
         raise AgnzError(f"the model {self.name} cannot classify sources at a known redshift")
@@ -265,7 +269,9 @@ class Predictor:
         if filters := options.filter_bands():
             model = model.with_filters(filters)
         request = with_radio(model.request) if luminosity else model.request
-        column_map = judged_reading(model.judge(), resolve(photometry, request, options), sample)
+        column_map = resolve(photometry, request, options)
+        model = model.with_psf_bands(column_map.psf_bands)
+        column_map = judged_reading(model.judge(), column_map, sample)
         luminosities = None
         if luminosity:
             bands = [band for band in column_map.request.bands if band.name in column_map.bands]

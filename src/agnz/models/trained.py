@@ -13,6 +13,7 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations
+from agnz.models.apertures import in_psf_magnitudes
 from agnz.models.base import Draws, Inference, Model, class_name
 from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
@@ -84,6 +85,8 @@ class TrainedModel(Model):
         By name, for `with_priors`.
     redshift_only
         Bands that no labelled row had. They inform p(z), and not the classes.
+    psf_bands
+        Those that one catalogue gives only as PSF magnitudes. They are not saved.
     remembered
         How the training files were read.
     provenance
@@ -107,6 +110,7 @@ class TrainedModel(Model):
     counts: Counts | None = None
     redshift_priors: Mapping[str, RedshiftPrior] = field(default_factory=dict)
     redshift_only: tuple[str, ...] = ()
+    psf_bands: tuple[str, ...] = ()
     remembered: tuple[Mapping[str, Any], ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
@@ -119,6 +123,7 @@ class TrainedModel(Model):
             self.aperture,
             point_sources=self.point_sources,
             sparse=True,
+            allows_for_psf=all(each.resolved for each in self.populations),
             remembered=self.remembered,
         )
         object.__setattr__(self, "request", request)
@@ -213,14 +218,19 @@ class TrainedModel(Model):
         return replace(rows, values=np.where(is_hidden, np.nan, rows.values)) if any(is_hidden) else rows
 
     def _by_class(self, shares: Floats) -> Floats:
-        return np.add.reduceat(shares, np.searchsorted(self._kinds.label, range(len(self.classes))), axis=1)
+        firsts = np.searchsorted(self._kinds.label, range(len(self.classes)))
+        return np.minimum(np.add.reduceat(shares, firsts, axis=1), 1.0)  # rounding can pass 1
 
     def _marginal(self, bands: tuple[str, ...]) -> _Marginal:
         if bands not in self._marginals:
             names, kinds = [name for name in self.coordinates.names if name in bands], self._kinds
             dims = [REDSHIFT, *map(self.coordinates.dim, names)]
+            mixture, coordinates = self.mixture.marginal(dims), self.coordinates.only(names)
+            if self.psf_bands:
+                resolved = np.array([(each.resolved or [0.0])[0] for each in self.populations])
+                mixture = in_psf_magnitudes(mixture, coordinates, self.psf_bands, resolved[self.population])
             conditioner = Conditioner(
-                mixture=self.mixture.marginal(dims),
+                mixture=mixture,
                 population=kinds.of_component,
                 class_of=kinds.label,
                 in_pdf=self.has_redshift[kinds.label],
@@ -228,9 +238,7 @@ class TrainedModel(Model):
                 z_range=self.z_range,
                 z_offset=self.coordinates.z_offset,
             )
-            self._marginals[bands] = _Marginal(
-                dims, self.coordinates.only(names), self.coverage.only(dims), conditioner
-            )
+            self._marginals[bands] = _Marginal(dims, coordinates, self.coverage.only(dims), conditioner)
         return self._marginals[bands]
 
     @cached_property
@@ -411,6 +419,16 @@ class TrainedModel(Model):
         is_anchor = np.r_[self.coverage.is_anchor, np.zeros(len(bands), bool)]
         coverage = replace(self.coverage.only(nearest), is_anchor=is_anchor)
         return replace(self, mixture=mixture, coordinates=coordinates, coverage=coverage)
+
+    def with_psf_bands(self, bands: tuple[str, ...]) -> TrainedModel:
+        if bands and bands not in self._psf_copies:
+            self._psf_copies[bands] = replace(self, psf_bands=bands)
+        return self._psf_copies.get(bands, self)
+
+    @cached_property
+    def _psf_copies(self) -> dict[tuple[str, ...], TrainedModel]:
+        """Kept, since a copy takes longer to set up than a few rows take to predict."""
+        return {}
 
     # Simulation
 

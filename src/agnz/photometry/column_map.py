@@ -36,6 +36,7 @@ class ColumnMap:
     """Which columns hold the bands of a request, and how. `notes` are for the user to read.
 
     A band with several `readings` takes, in each row, the first that has a measurement.
+    `psf_bands` stand in for total magnitudes, so the model must allow for the light that they miss.
     """
 
     request: Request
@@ -45,6 +46,7 @@ class ColumnMap:
     ebv_error: Place | None = None
     context: ContextColumns = field(default_factory=ContextColumns)
     rules: Rules = field(default_factory=Rules)
+    psf_bands: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -193,6 +195,11 @@ class ColumnMap:
         for (_, system), group in by_system.items():
             other = "ab" if system == "vega" else "vega"
             rivals.append(Rival(self, {one: replace(one, system=other) for one in group}))
+            # W1 and W2 often come from a deeper catalogue than W3 and W4.
+            deeper = [one for one in group if one.band in SURVEYS["catwise"].depths]
+            if 0 < len(deeper) < len(group):
+                changes = {one: replace(one, system=other) for one in deeper}
+                rivals.append(Rival(self, {**changes}, is_partial=True))
         groups = list(by_unit.values())
         # One wrong unit is often that of the whole table.
         if len(groups) > 1 and len({unit for _, unit in by_unit}) == 1:
@@ -206,10 +213,14 @@ class ColumnMap:
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """Another way to read some of a table's columns. A reading that changes to None holds redshifts."""
+    """Another way to read some of a table's columns. A reading that changes to None holds redshifts.
+
+    One that `is_partial` changes only some of a survey's bands.
+    """
 
     original: ColumnMap
     changes: dict[Reading, Reading | None]
+    is_partial: bool = False
 
     @property
     def claim(self) -> str:
@@ -221,7 +232,10 @@ class Rival:
     @property
     def adopt(self) -> str:
         """The option that takes this reading."""
-        if others := [other for other in self.changes.values() if other]:
+        others = [other for other in self.changes.values() if other]
+        if self.is_partial:
+            return option(*insisting([replace(other, survey=None) for other in others]))
+        if others:
             return option(*insisting(others))
         return option("columns", {one.band: "none" for one in self.changes})
 
@@ -233,7 +247,8 @@ class Rival:
     @property
     def must_settle(self) -> bool:
         """Whether nothing, not even the names, speaks for the reading in use."""
-        return all(now.is_assumed and other is not None for now, other in self.changes.items())
+        is_open = all(now.is_assumed and other is not None for now, other in self.changes.items())
+        return is_open and not self.is_partial
 
     @cached_property
     def gains(self) -> dict[str, float]:

@@ -4,13 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from agnz.catalogue import SAMPLE_ROWS
 from agnz.core.errors import AgnzError, option
 from agnz.core.flags import Quality
 from agnz.photometry.bands import WISE, can_classify
 from agnz.photometry.calibration import lacks_unit
 from agnz.photometry.column_map import ColumnMap
-from agnz.photometry.columns import Sample, listing
+from agnz.photometry.columns import Place, Sample, listing
+from agnz.photometry.decoding import without
 from agnz.photometry.dust import TYPICAL_EBV, is_dust_column
 from agnz.photometry.options import ERROR_ENDINGS, ReadOptions
 from agnz.photometry.radio import DEFAULT_INDEX, RADIO, REFERENCE_MHZ, frequency_in_name
@@ -25,9 +28,10 @@ _BAND_NAME = re.compile(
     rf"(?<![a-z\d])({'|'.join(name for name in OWNERS if len(name) > 3 and name != RADIO)})(?![a-z\d])"
 )
 _NOT_A_BAND = re.compile(
-    rf"{NOT_A_VALUE}|abs|colou?r|size|fwhm|type|ratio|factor|match|^m_[a-z]$|lum|dist|moon|^observed_"
+    rf"{NOT_A_VALUE}|abs|colou?r|size|(?<!\d)fwhm|type|ratio|factor|match|^m_[a-z]$|lum|dist|moon|^observed_"
     r"|(?<![a-z\d])(?:w\d|[ugrizyjhk]|[br]p)[-_](?:w\d|[ugrizyjhk]|[br]p)(?![a-z\d])"
 )
+_LETTER = re.compile(r"(?<![a-z\d])(?:[ubgvrizyjhk]|ks)(?![a-z\d])")
 _RADIO_FLUX = re.compile(
     r"(isl_)?(total|int|peak)_?flux.*|flux(_?(int|peak|m?jy))?|f(tot|peak|int|rad)|s[tp]|radio"
 )
@@ -42,6 +46,10 @@ def write_notes(plan: ColumnMap, known: Recognition, options: ReadOptions) -> li
         *_on_unused_readings(plan, known, options, lacking),
         *_on_unknown_columns(plan, known, options, lacking),
         *_on_choices(plan, options),
+        *(
+            f"No {'' if _is_whole(known.sample) else 'sampled '}row holds the missing value {filler:.15g}."
+            for filler in _absent_fillers(plan, known.sample)
+        ),
         *_on_dust(plan),
         *_on_shape(plan),
     ]
@@ -85,6 +93,9 @@ def check_options_matter(plan: ColumnMap, known: Recognition, given: ReadOptions
         ("nondetect_val", "no magnitudes are read"): not any(one.unit == "mag" for one in readings),
         ("assumed_error", "every value has an error"): given.assumed_error
         and _has_all_errors(plan, known.sample),
+        ("missing_value", "no column that is read holds it"): given.missing_values
+        and _is_whole(known.sample)
+        and _absent_fillers(plan, known.sample) == list(given.missing_values),
     }
     for (name, reason), has_no_effect in is_idle.items():
         if (value := getattr(given, name)) is not None and has_no_effect:
@@ -109,10 +120,22 @@ def check_options_matter(plan: ColumnMap, known: Recognition, given: ReadOptions
             raise AgnzError(f"{idle} has no effect, since nothing that the model reads uses it; leave it out")
 
 
+def _is_whole(sample: Sample) -> bool:
+    return 0 < len(sample.table) < SAMPLE_ROWS
+
+
 def _has_all_errors(plan: ColumnMap, sample: Sample) -> bool:
-    """Known only where the sample is the whole table."""
-    is_whole = 0 < len(sample.table) < SAMPLE_ROWS
-    return is_whole and not (plan.extract(sample.table).flags & Quality.ASSUMED_ERRORS).any()
+    return _is_whole(sample) and not (plan.extract(sample.table).flags & Quality.ASSUMED_ERRORS).any()
+
+
+def _absent_fillers(plan: ColumnMap, sample: Sample) -> list[float]:
+    """The user's missing values that no sampled cell holds."""
+    absent = list(plan.rules.missing_values)
+    for column in plan.columns if absent else ():
+        cells = sample[Place(column)].ravel()
+        cells = cells[~np.isnan(cells)]
+        absent = [filler for filler in absent if not np.isnan(without(cells, (filler,))).any()]
+    return absent
 
 
 def _columns(readings: Iterable[Reading]) -> str:
@@ -140,9 +163,11 @@ def _on_letters(
             )
         if unused:
             yield f"Left out {_columns(unused)}: the survey is unknown (see {option('optical')})."
-    if guessed := [one for one in plan.readings if one.origin == "letter" and not options.optical]:
-        reason = "there is a u, and no sign of another survey"
-        yield f"Took {_columns(guessed)} for SDSS: {reason} (see {option('optical')})."
+    for survey, reason in {"sdss": "SDSS: there is a u", "decam": "DES: there is no u"}.items():
+        guessed = [one for one in plan.readings if (one.origin, one.survey) == ("letter", survey)]
+        if guessed and not options.optical:
+            see = option("optical")
+            yield f"Took {_columns(guessed)} for {reason}, and no sign of another survey (see {see})."
 
 
 def _on_unused_readings(
@@ -178,7 +203,10 @@ def _on_unknown_columns(
         if name in accounted or is_dust_column(name) or _NOT_A_BAND.search(text):
             continue
         mhz, named_unit, is_flux = frequency_in_name(text)
-        if _RADIO_FLUX.fullmatch(text) or (mhz and is_flux):
+        is_radio = is_flux and (mhz or RADIO in text)
+        if is_radio and RADIO not in plan.request.names:
+            yield f"Left out {name}: the model takes no radio flux."
+        elif is_radio or _RADIO_FLUX.fullmatch(text):
             if wants_radio and not sample.holds_text(name) and not (plan.radio and plan.radio.scaled):
                 remedy = option("columns", {RADIO: name if unit or named_unit else f"{name}:UNIT"})
                 remedy += "" if mhz else f" and {option('frequency', 'MHZ')}"
@@ -186,8 +214,11 @@ def _on_unknown_columns(
         elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text) or _BAND_NAME.search(text):
             is_name = sample.holds_text(name) and not re.search("mag|flux", text)
             others += [] if is_name else [name]
-        elif text in ("b", "v", "j", "h", "k", "ks") and name[0].isupper() and not sample.width(name):
-            others += [name] if sample.holds_magnitudes(name, if_empty=False) else []
+        elif re.fullmatch("[BVJHK]|K[Ss]", sample.stem(name)) or (
+            _LETTER.search(text) and sample.simple_name(name) in known.errors
+        ):
+            is_band = not sample.width(name) and sample.holds_magnitudes(name, if_empty=False)
+            others += [name] * is_band
     for band in (band for band in lacking if len(band) > 1):
         words = OWNERS[band].words.items() if band in OWNERS else ()
         spellings = [re.escape(band), *(word for word, meant in words if meant == band and len(word) > 2)]
@@ -216,6 +247,11 @@ def _on_choices(plan: ColumnMap, options: ReadOptions) -> Iterator[str]:
             yield f"For {band}, each row uses the first that it has of {_columns(several)}."
     if resolved := [reading for reading in readings if reading.rows == "resolved"]:
         yield f"Resolved sources use {_columns(resolved)} (see {option('aperture')})."
+    if psf := [reading for reading in readings if reading.band in plan.psf_bands]:
+        yield (
+            f"{_columns(psf)} miss some of a galaxy's light, which the model allows for. "
+            "Total magnitudes would give sharper redshifts."
+        )
     if north := [reading for reading in readings if reading.rows == "north"]:
         if source := listing(plan.context.releases) or plan.context.positions:
             yield f"{_columns(north)} are DECam's or, in the north, BASS's and MzLS's, by {source}."
@@ -240,7 +276,7 @@ def _on_dust(plan: ColumnMap) -> Iterator[str]:
     bands = plan.request.by_name
     if done := [one.band for one in plan.readings if one.dereddened and bands[one.band].dust]:
         yield f"Already corrected for Galactic dust: {listing(done, _MOST_NAMED)}."
-    if plan.dust is not None:
+    if plan.dust and any(bands[one.band].dust and not one.dereddened for one in plan.readings):
         yield f"Corrected for Galactic dust with {plan.dust}."
     elif plan.request.deredden and any(bands[name].is_dust_sensitive for name in set(plan.bands) - set(done)):
         is_placed = plan.context.positions or plan.context.galactic

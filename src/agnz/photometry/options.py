@@ -37,6 +37,8 @@ class Request:
     aperture
         Which optical magnitudes: "psf" where there is a choice; "model", and never PSF ones; or "auto", which
         takes PSF ones unless the row is resolved and has another.
+    allows_for_psf
+        Under "model", take a band's PSF magnitudes if it has no others: see `ColumnMap.psf_bands`.
     point_sources
         Flag the rows that the file shows to be extended.
     required
@@ -56,6 +58,7 @@ class Request:
     required: tuple[str, ...] = ()
     with_context: bool = True
     sparse: bool = False
+    allows_for_psf: bool = False
     remembered: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
 
     def __post_init__(self) -> None:

@@ -113,12 +113,14 @@ def _plan(request: Request, known: Recognition, options: ReadOptions) -> ColumnM
     bands = request.by_name
     of_radio = [band.name for band in request.bands if band.is_known and not can_classify(band)]
     aperture, lacks_dust = options.aperture or request.aperture, options.ebv is None and not has_dust
-    found = [
-        reading
-        for band in request.bands
-        if band.name not in of_radio and not options.leaves_out(band.name, band.survey)
-        for reading in _candidates(band, known, options, aperture, lacks_dust=lacks_dust)
-    ]
+    found, psf_bands = [], []
+    for band in request.bands:
+        if band.name not in of_radio and not options.leaves_out(band.name, band.survey):
+            candidates = _candidates(band, known, options, aperture, lacks_dust=lacks_dust)
+            if not candidates and request.allows_for_psf and not options.aperture:
+                candidates = _candidates(band, known, options, "psf", lacks_dust=lacks_dust)
+                psf_bands += [band.name] if candidates else []
+            found += candidates
     needed = [one for one in found if not (one.fills_gaps or bands[one.band].is_feature)]
     if unitless := [one for one in needed if lacks_unit(one, sample, options)]:
         raise AgnzError(needs_unit([one for one in unitless if one.survey == unitless[0].survey]))
@@ -153,6 +155,7 @@ def _plan(request: Request, known: Recognition, options: ReadOptions) -> ColumnM
         ebv_error=next(map(Place, sample.scalars(["ebv_error"])), None) if dust else None,
         context=find_context(request, known, options, has_north=any(one.rows == "north" for one in readings)),
         rules=Rules(options.missing_values, options.nondetect_val, request.point_sources),
+        psf_bands=tuple(psf_bands),
         settings={"options": options.to_remember(), "had_dust": has_dust},
     )
 

@@ -162,7 +162,7 @@ def adapt(
                 f"the label {label} must mean some of {', '.join(base.classes)}, not {', '.join(meant)}"
             )
     base = base.with_filters(options.filter_bands())
-    column_maps = map_columns(tables, base.request, options, base)
+    column_maps = map_columns(tables, replace(base.request, allows_for_psf=False), options, base)
     rows = read_rows(tables, column_maps, plan, on_table)
     is_measured = np.isfinite(rows.photometry.flux).any(axis=1)
     names = [band for band in base.coordinates.names if band in compress(rows.photometry.bands, is_measured)]
