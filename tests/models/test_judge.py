@@ -1,5 +1,7 @@
 """Readings that the model overturns, settles or lets pass. Simulated sources, then real ones."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -70,6 +72,17 @@ def test_bare_names_that_the_evidence_cannot_settle_are_asked_about():
         answers({"w1": [17.0], "w1_err": [0.1], "w2": [16.7], "w2_err": [0.2]})
 
 
+def test_w1_and_w2_in_ab_beside_w3_in_vega_stop_and_the_remedy_works():
+    w3 = [[11.8] * 20], [[0.2] * 20]
+    wrong, right = (
+        quasars(20, system).append_column("W3mag", w3[0]).append_column("e_W3mag", w3[1])
+        for system in ("ab", "vega")
+    )
+    with pytest.raises(agnz.AgnzError, match=r'"w1": "W1mag:ab", "w2": "W2mag:ab"}'):
+        answers(wrong)
+    assert_allclose(answers(wrong, columns={"w1": "W1mag:ab", "w2": "W2mag:ab"}), answers(right), atol=2e-3)
+
+
 def test_fluxes_that_are_out_by_a_thousand_stop():
     table = quasars(20, "ab")
     for band in "12":
@@ -121,7 +134,7 @@ def test_a_band_is_taken_for_a_redshift_only_if_it_could_be_one():
     assert gaps[0] > 5 and gaps[1] <= 0
 
 
-@pytest.mark.parametrize("name", ["radio", "quasar"])
+@pytest.mark.parametrize("name", ["radio", "quasar", "general"])
 def test_no_real_table_is_stopped(name, shared):
     model, judged = agnz.load(name), 0
     for path in shared.glob("data/*/*.parquet"):
@@ -132,6 +145,17 @@ def test_no_real_table_is_stopped(name, shared):
             continue  # it has none of the model's bands
         Predictor.plan(model, sample)
     assert judged > 15
+
+
+@pytest.mark.parametrize("bands", [("w1", "w2"), ("w1", "w2", "w3")])
+@pytest.mark.parametrize("name", ["radio/largess", "radio/g4jy", "surveys/blazars"])
+def test_real_radio_sources_under_bare_names_are_never_misread(shared, name, bands):
+    table = as_arrow(shared / f"data/{name}.parquet")[:300]
+    errors = {f"{band}_err": table[f"{band}sigmpro"] for band in bands}
+    right = answers(errors | {band: table[f"{band}mpro"] for band in bands}, "radio")
+    in_ab = errors | {band: floats(table[f"{band}mpro"]) + BANDS[band].ab_offset for band in bands}
+    with suppress(agnz.AgnzError):
+        assert_allclose(answers(in_ab, "radio"), right, atol=2e-3)
 
 
 def test_real_quasars_in_ab_are_stopped(shared):

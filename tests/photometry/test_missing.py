@@ -5,7 +5,17 @@ import pytest
 
 from agnz import AgnzError, Quality
 from agnz.photometry import typical_error
-from tests.photometry.helpers import EVERY, QUASAR, error_of, flux_of, nanomaggies, raised, read, states
+from tests.photometry.helpers import (
+    EVERY,
+    QUASAR,
+    error_of,
+    flux_of,
+    nanomaggies,
+    notes,
+    raised,
+    read,
+    states,
+)
 
 NAN, INF = np.nan, np.inf
 
@@ -192,6 +202,9 @@ def test_a_files_own_filler():
     }
     assert states(read(table), "w1") == "dd-"
     assert states(read(table, missing_value=8.88), "w1") == "d--"
+    assert "No row holds the missing value 7.77." in notes(table, missing_value=[8.88, 7.77])
+    long = {"w1mpro": np.linspace(10, 15, 5000)}
+    assert "No sampled row holds" in notes(long, missing_value=7.77)
 
 
 def test_cigale_marks_a_limit_with_a_negative_error():

@@ -59,7 +59,8 @@ def as_options(text):
 )
 def test_a_rival_is_what_its_option_gives(table, adopted, must_settle):
     rivals, photometry = mapped(table, EVERY).rivals(), read(table, EVERY)
-    assert [(rival.adopt, rival.must_settle) for rival in rivals] == [(text, must_settle) for text in adopted]
+    whole = [(rival.adopt, rival.must_settle) for rival in rivals if not rival.is_partial]
+    assert whole == [(text, must_settle) for text in adopted]
     for rival in rivals:
         expected = read(table, EVERY, **as_options(rival.adopt)).flux
         gains = np.array([rival.gains.get(band, 1.0) for band in photometry.bands])
@@ -80,6 +81,7 @@ def test_a_rival_is_what_its_option_gives(table, adopted, must_settle):
         (WISE, {"frequency": 144}),
         (WISE, {"spectral_index": -1}),
         (WISE, {"assumed_error": 0.1}),
+        (WISE, {"missing_value": 9.9999}),
         (sources.WISE_FILES["Legacy"], {"nondetect_val": np.nan}),
         ({"dered_g": MAGS}, {"ebv": 0.1}),
         (WISE, {"columns": {"w3": "w3mpro"}}),

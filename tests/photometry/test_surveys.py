@@ -52,6 +52,8 @@ decam_r wavg_mag_psf_r wavg_magerr_psf_r mag 0
 decam_i MAG_PSF_I MAGERR_PSF_I mag 0 QUICK_OBJECT_ID
 decam_z bdf_mag_z bdf_mag_err_z mag 0
 decam_y mag_auto_y_dered magerr_auto_y mag 0
+decam_r psf_mag_aper_8_r_corrected psf_mag_err_aper_8_r mag 0
+decam_i SOF_CM_MAG_CORRECTED_I SOF_CM_MAG_ERR_I mag 0
 decam_g dered_mag_g snr_g mag/snr 0
 decam_g mag_g_LSDR10 snr_g_LSDR10 mag/snr 0
 ps1_g gMeanPSFMag gMeanPSFMagErr mag 0
@@ -68,6 +70,8 @@ lsst_g g_psfMag g_psfMagErr mag 0
 lsst_u u_psfFlux u_psfFluxErr nJy 0
 lsst_r r_cModelMag r_cModelMagErr mag 0
 lsst_i i_cmodelflux i_cmodelfluxerr nJy 0
+lsst_z z_gaap1p0Mag z_gaap1p0MagErr mag 0
+lsst_y y_cModelMag_dered y_cModelMagErr mag 0
 gaia_g phot_g_mean_mag phot_g_mean_flux_over_error mag/snr 0.1136
 gaia_bp GAIA_PHOT_BP_MEAN_MAG GAIA_PHOT_BP_MEAN_FLUX_OVER_ERROR mag/snr 0.0155
 gaia_rp RPmag e_RPmag mag 0.3561
@@ -76,6 +80,8 @@ euclid_vis flux_vis_psf fluxerr_vis_psf uJy 0
 euclid_y FLUX_Y_TEMPLFIT FLUXERR_Y_TEMPLFIT uJy 0
 euclid_h flux_h_2fwhm_aper fluxerr_h_2fwhm_aper uJy 0
 hsc_g flux_g_ext_hsc_templfit fluxerr_g_ext_hsc_templfit uJy 0
+decam_z flux_z_ext_decam_2fwhm_aper fluxerr_z_ext_decam_2fwhm_aper uJy 0
+euclid_h euclid_HE euclid_HE_err mag 0
 vista_ks ksAperMag3 ksAperMag3Err mag 1.827
 vista_j Jap3 e_Jap3 mag 0.916 Mclass
 vista_y yAperMag3 yAperMag3Err mag 0.600 ksAperMag3
@@ -115,6 +121,39 @@ def test_a_bands_own_name(name):
     offset = BANDS[name].ab_offset * (SURVEYS[BANDS[name].survey].system == "vega")
     assert_read({name: [AB - offset], f"{name}_err": [ERROR]}, name)
     assert_read({f"{name}_ujy": [FLUX * 3.631], f"{name}_ujy_err": [FLUX * 3.631 / SNR]}, name)
+
+
+@pytest.mark.parametrize("survey", [one for one in SURVEYS.values() if one.aliases], ids=lambda one: one.name)
+def test_a_surveys_name_and_a_band_mean_its_magnitudes(survey):
+    for word, band in survey.words.items():
+        for name in {f"{survey.name}_{word}", f"{word}_{survey.name}"} if word[0].isalpha() else ():
+            (reading, *_) = mapped({name: [AB], f"{name}_err": [ERROR]}, EVERY).readings
+            assert (reading.band, reading.unit, reading.dereddened) == (band, "mag", False), name
+
+
+def test_a_joins_suffix_does_not_make_a_vector_dereddened():
+    assert not mapped({"PSFMAG_sdss": [[AB] * 5]}, EVERY).readings[0].dereddened
+
+
+def test_des_names_are_des_unless_another_survey_shows():
+    table = {f"MAG_AUTO_{letter}": [AB] for letter in "GRIZ"}
+    assert mapped(table, EVERY).bands == ("decam_g", "decam_r", "decam_i", "decam_z")
+    assert "for DES" in notes(table, EVERY)
+    assert mapped(table, EVERY, optical="hsc").bands[0] == "hsc_g"
+    for other in ("MAG_AUTO_U", "kids_id"):
+        with pytest.raises(AgnzError, match="which survey"):
+            mapped(table | {other: [AB]}, EVERY)
+
+
+def test_euclids_detection_flux_is_vis_only_where_vis_detected_it():
+    table = {"flux_detection_total": [5.0, 5.0], "fluxerr_detection_total": [0.1, 0.1], "vis_det": [1, 0]}
+    assert states(read(table, EVERY), "euclid_vis") == "d-"
+
+
+def test_an_unknown_surveys_magnitudes_are_named():
+    table = {"w1mpro": [14.0], "kids_r": [AB], "kids_r_err": [ERROR], "z_spec": [0.5], "z_spec_err": [0.01]}
+    assert "Left out kids_r:" in notes(table | {"radio_flux_mjy": [3.0]}, QUASAR)
+    assert "Left out radio_flux_mjy: the model takes no" in notes(table | {"radio_flux_mjy": [3.0]}, QUASAR)
 
 
 def test_names_that_only_resemble_bands():

@@ -38,5 +38,5 @@ MEANINGS = {
     Quality.SUSPECT_HIGH_Z: "z_peak > 4.5 at g > 21.5, where most quasar candidates are spurious",
     Quality.UNCLASSIFIED: "The colours match no class, so the classes are taken as equally likely",
     Quality.HIGH_Z_TAIL: "A faint galaxy whose p(z) leans on the extrapolated magnitude-redshift relation",
-    Quality.NO_DUST: "Optical or ultraviolet bands were used without a correction for Galactic dust",
+    Quality.NO_DUST: "E(B-V) is unknown, so optical bands are corrected for the usual Galactic dust",
 }

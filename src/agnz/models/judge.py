@@ -50,7 +50,7 @@ def judged_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table)
             return judged_reading(judge, rival.column_map, sample)
         _stop_if_it_wins(rival, gaps)
     for rival, gaps in verdicts:
-        if rival.must_settle and _median(gaps) > -_TO_SETTLE:
+        if judge and rival.must_settle and _median(gaps) > -_margin_to_keep(judge, rival, len(gaps)):
             columns = ", ".join(str(reading.value) for reading in rival.changes)
             raise AgnzError(
                 f"neither the names nor the values of {columns} tell how to read them; "
@@ -76,6 +76,17 @@ def _stop_if_it_wins(rival: Rival, gaps: Floats) -> None:
             f"{rival.claim}: {np.mean(gaps > 0):.0%} of the rows tried fit the model better that way. "
             f"Add {rival.adopt}, or {rival.insist} if the present reading is right"
         )
+
+
+def _margin_to_keep(judge: Judge, rival: Rival, n_rows: int) -> float:
+    """By how much the customary reading must win, where no name speaks for it.
+
+    In AB, bright quasars' W1 and W2 pass for the Vega ones of faint galaxies, and win by up to 2. With W3, or
+    among radio sources, which are seldom so faint, no real sample has won on the wrong system.
+    """
+    if "w3" in rival.gains:
+        return 1.0
+    return 1.0 + n_rows**-0.5 if "w1" in rival.gains and "radio" in judge.coordinates.names else _TO_SETTLE
 
 
 def _wins(gaps: Floats, margin: float) -> bool:

@@ -65,6 +65,8 @@ def decode(
         np.empty(len(values), bool),
         np.empty(len(values), np.int32),
     )
+    if reading.valid:
+        applies = (numbers[Place(reading.valid)] != 0) & (True if applies is None else applies)
     applies, lacks_dust = (_NO_BOOLS if rows is None else rows for rows in (applies, lacks_dust))
     rule = _rule(band, reading, rules)
     decode_cells(rule, values, errors, pogsons, marks, applies, brightening, lacks_dust, out, is_limit, flags)

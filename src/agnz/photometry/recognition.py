@@ -22,6 +22,7 @@ from agnz.photometry.units import LN_FLUX_PER_MAG, UNIT_WORDS, real_magnitudes
 _BEYOND_SDSS = 24.0
 _UNKNOWN_SURVEYS = "cfht|megacam|kids|vst|omegacam|skymapper|smss|s-?plus"
 _OTHER_UGRI = rf"(?i)(?<![a-z])({_UNKNOWN_SURVEYS}|hsc|lsst|decam)"
+_OTHER_THAN_DES = rf"(?i)(?<![a-z])({_UNKNOWN_SURVEYS}|hsc|lsst)"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Reading:
         What names the band: "archive", "name", "letter" or "user".
     error_kind
         "error", "ivar" or "snr".
-    limit
-        A column that marks upper limits.
+    limit, valid
+        A column that marks upper limits; one that is 0 where the value is not this band's.
     scale, error_scale
         Nanomaggies in one unit of a flux and of its error.
     is_assumed
@@ -67,6 +68,7 @@ class Reading:
     error: Place | None = None
     error_kind: str = "error"
     limit: str | None = None
+    valid: str | None = None
     scale: float = 1.0
     error_scale: float = 1.0
     aperture: str | None = None
@@ -90,8 +92,8 @@ class Reading:
     @property
     def columns(self) -> list[str]:
         places = [self.value, self.error, self.frequency[0] if isinstance(self.frequency, tuple) else None]
-        names = [*(place.column for place in places if place), self.limit, *(name for _, name in self.flags)]
-        return [name for name in names if name]
+        names = [*(place.column for place in places if place), self.limit, self.valid]
+        return [*filter(None, names), *(name for _, name in self.flags)]
 
     @property
     def meaning(self) -> str:
@@ -107,7 +109,7 @@ class LetterFamily:
 
     readings: dict[str, Reading]
     surveys: tuple[str, ...]  # those whose filters these could be
-    is_sdss: bool  # without the user saying so
+    usual: str | None  # the one that they are taken for, unless the user says otherwise
 
     def as_survey(self, name: str) -> list[Reading]:
         words = SURVEYS[name].words
@@ -138,7 +140,7 @@ class Recognition:
         self.families: list[LetterFamily] = []
         for family in filter(None, map(self._family, lettered.values())):
             self.has_letters = True
-            survey = optical or ("sdss" if family.is_sdss else None)
+            survey = optical or family.usual
             if survey in OPTICAL_SURVEYS:
                 self.readings += family.as_survey(survey)
             else:
@@ -182,6 +184,8 @@ class Recognition:
                 unit, system = UNIT_WORDS[spelling.unit]
                 reading = Reading(band, place, unit, system, source.name, "archive", affix=affix)
                 reading = replace(reading, aperture=spelling.aperture, dereddened=spelling.dereddened)
+                if spelling.valid:
+                    reading = replace(reading, valid=self.sample.first([affix.replace("{}", spelling.valid)]))
                 errors = spelling.errors.replace("{}", word).split()
                 claims[place] = rank, self.with_companions(reading, errors, [word] if len(word) > 1 else [])
         self._taken = {place.column for place in claims}
@@ -193,9 +197,9 @@ class Recognition:
     def _source(self, survey: Survey, spelling: Spelling, word: str, band: str, affix: str) -> Survey | None:
         """The catalogue that a column under an archive's name comes from, if the rest of the file agrees."""
         named = named_survey(affix)
-        if named is survey:
+        if named is survey and not spelling.is_foreign:
             return survey
-        if named and word.lower() in named.words:
+        if named and named is not survey and word.lower() in named.words:
             return named if named.words[word.lower()] == band and not spelling.markers else None
 
         def is_there(marker: str) -> bool:
@@ -257,8 +261,12 @@ class Recognition:
         surveys = [name for name, survey in OPTICAL_SURVEYS.items() if readings.keys() <= survey.words.keys()]
         # Of the surveys that agnz knows, only SDSS has u and no y. A v among them is SkyMapper's.
         is_sdss = readings.keys() >= set("ugri") and "sdss" in surveys and has & set("bv") != {"v"}
-        is_sdss = is_sdss and not self._points_elsewhere(readings["r"])
-        return LetterFamily(readings, () if is_johnson else tuple(surveys), is_sdss)
+        usual = "sdss" if is_sdss and not self._points_elsewhere(readings["r"]) else None
+        # Many surveys use SExtractor's names, but the others have a u or say who they are.
+        if has >= set("gri") and has <= set("grizy") and simplify(columns["r"][0].value.column) == "magautor":
+            is_other = any(re.search(_OTHER_THAN_DES, name) for name in self.sample.names)
+            usual = None if is_other else "decam"
+        return LetterFamily(readings, () if is_johnson else tuple(surveys), usual)
 
     def _points_elsewhere(self, r: Reading) -> bool:
         """Whether the file names another survey with ugri filters, or its r band is too deep for SDSS."""

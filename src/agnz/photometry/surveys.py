@@ -34,6 +34,10 @@ class Spelling(NamedTuple):
         Names of the error column that the usual rules would miss.
     markers
         The spelling holds only where the file also has one of these columns, or both of `a+b`.
+    is_foreign
+        Another catalogue's way to write these bands, so the survey's name in a column is no marker.
+    valid
+        A column that, if the file has it, is 0 in the rows where the value is not this band's.
     exact
         Names are compared without case and punctuation, and then also through this: `str.lower` or `str`.
     words
@@ -48,6 +52,8 @@ class Spelling(NamedTuple):
     dereddened: bool = False
     exact: Callable[[str], str] | None = None
     words: Mapping[str, str] | None = None
+    is_foreign: bool = False
+    valid: str = ""
 
 
 class FlagColumn(NamedTuple):
@@ -165,6 +171,13 @@ _IN_DES = (
     "coadd_object_id quick_object_id wavg_mag_psf_{} extended_class_coadd extended_class_{} ebv_sfd98 "
     "imaflags_iso_{} nepochs_{} tilename mag_auto_{}_dered"
 )
+_EUCLID = _words("euclid_", "vis y j h")
+# Its catalogue also measures the ground-based images.
+_IN_EUCLID = _EUCLID | {
+    f"{letter}_ext_{camera}": band
+    for camera, words in {"decam": _DECAM, "panstarrs": _PS1, "hsc": _HSC, "lsst": _LSST}.items()
+    for letter, band in words.items()
+}
 _GAIA = {"G": "gaia_g", "BP": "gaia_bp", "RP": "gaia_rp"}
 _IN_2MASS = "2MASS Qfl 2M d2M AllWISE qph JRDFLAG tmass_key"
 _WISE_ARTEFACTS = FlagColumn("cc_flags", "cc_flags ccf", "artefact", (2, 4))
@@ -196,14 +209,15 @@ _RECORDS = (
         spellings=(
             Spelling("psfflux psfflux_{}", "nmgy-ab", aperture="psf"),
             # The XDQSO catalogue
-            Spelling("psfmag", "asinh", markers="qsolowzlike", aperture="psf", dereddened=True),
+            Spelling("psfmag", "asinh", "", "qsolowzlike", "psf", dereddened=True, is_foreign=True),
             Spelling("psfmag psfmag_{}", "asinh", aperture="psf"),
             Spelling("{}pmag", "asinh", markers="upmag", aperture="psf"),
             Spelling("modelflux modelflux_{}", "nmgy-ab", aperture="model"),
             Spelling("modelmag modelmag_{} cmodelmag cmodelmag_{}", "asinh", aperture="model"),
             Spelling("dered_{}", "asinh", "err_{} modelmagerr_{}", aperture="model", dereddened=True),
             # LARGESS
-            Spelling("{}_mod", "asinh", "", "bestclass first_totintflux", "model", dereddened=True),
+            Spelling("{}_mod", "asinh", "", "bestclass first_totintflux", "model", dereddened=True,
+                     is_foreign=True),
         ),
         shapes=(
             ShapeColumn("type", "objc_type type cl", (6, 6), (3, 3)),
@@ -219,7 +233,7 @@ _RECORDS = (
         ),
         spellings=(
             # The SDSS quasar catalogues
-            Spelling("{}", "nmgy-ab", markers="{}_ivar"),
+            Spelling("{}", "nmgy-ab", markers="{}_ivar", is_foreign=True),
             Spelling("{}_flux", "ujy", markers="{}_fluxerr"),
         ),
     ),
@@ -236,7 +250,7 @@ _RECORDS = (
         ),
         spellings=(
             # The SDSS quasar catalogues, and XDQSO
-            Spelling("{}flux", "w/m2/hz", markers="ukidss_matched yflux+kflux"),
+            Spelling("{}flux", "w/m2/hz", markers="ukidss_matched yflux+kflux", is_foreign=True),
             Spelling("apercsiflux3_{}", "w/m2/hz"),
             Spelling("{}apermag3", "vega", markers="kapermag3 j_1apermag3"),
             Spelling("{}mag", "vega", markers="ULAS Jmag1"),
@@ -268,7 +282,8 @@ _RECORDS = (
         spellings=(
             Spelling("{}mpro", "vega", "{}sigmpro_error {}mpro_sigma", words=_WISE),
             # LoTSS
-            Spelling("{}Mag", "ab", markers="Total_flux Source_Name", exact=str, words=_WISE),
+            Spelling("{}Mag", "ab", markers="Total_flux Source_Name", exact=str, words=_WISE,
+                     is_foreign=True),
             Spelling("{}mag", "vega", "{}sigm d{}", words=_WISE),
             # The script of Glowacki et al., and a radio source typed on the command line
             Spelling("{}", "vega", "{}e", "{}err {}e radio_flux_mjy", exact=str.lower, words=_WISE),
@@ -281,8 +296,8 @@ _RECORDS = (
         words=_WISE, system="vega",
         spellings=(
             # SDSS DR16Q
-            Spelling("{}_flux", "nmgy-vega", markers="{}_flux_ivar"),
-            Spelling("{}_mag", "vega", markers="{}_flux_ivar"),
+            Spelling("{}_flux", "nmgy-vega", markers="{}_flux_ivar", is_foreign=True),
+            Spelling("{}_mag", "vega", markers="{}_flux_ivar", is_foreign=True),
             Spelling("{}_nanomaggies", "nmgy-vega"),
             # VizieR, and Data Lab
             Spelling("F{}", "nmgy-vega", markers="e_F{}", exact=str.lower, words=_W1_W2),
@@ -295,8 +310,8 @@ _RECORDS = (
     ),
     Survey(
         name="ps1", title="Pan-STARRS", citation="Chambers et al. 2016, arXiv:1612.05560",
-        aliases="ps1 ps panstarrs pan_starrs panstarrs1 pan_starrs1", words=_PS1, resolved_excess=0.05,
-        sources_per_square_degree=20_000,
+        aliases="ps1 ps gpc1 panstarrs pan_starrs panstarrs1 pan_starrs1", words=_PS1,
+        resolved_excess=0.05, sources_per_square_degree=20_000,
         filters=(
             Filter("ps1_g", "speclite:panstarrs-g", 4814, 3.172, 0.1),
             Filter("ps1_r", "speclite:panstarrs-r", 6174, 2.271, 0.1),
@@ -348,7 +363,9 @@ _RECORDS = (
             Spelling("bdf_mag_{} sof_cm_mag_{}", "ab", aperture="model"),
             Spelling("mag_auto_{}", "ab", markers=_IN_DES, aperture="model"),
             Spelling("wavg_mag_psf_{}_dered", "ab", "wavg_magerr_psf_{}", "", "psf", dereddened=True),
+            Spelling("psf_mag_aper_8_{}_corrected", "ab", "psf_mag_err_aper_8_{}", "", "psf", True),
             Spelling("bdf_mag_{}_corrected", "ab", "bdf_mag_err_{}", "", "model", dereddened=True),
+            Spelling("sof_cm_mag_corrected_{}", "ab", "sof_cm_mag_err_{}", "", "model", dereddened=True),
             Spelling("mag_auto_{}_dered", "ab", "magerr_auto_{}", "", "model", dereddened=True),
         ),
         shapes=(
@@ -405,8 +422,11 @@ _RECORDS = (
             Spelling("{}_psfflux", "njy", aperture="psf", exact=str.lower),
             Spelling("{}_psfmag", "ab", aperture="psf", exact=str.lower),
             Spelling("{}_cmodelflux {}_sersicflux {}_kronflux", "njy", aperture="model", exact=str.lower),
-            Spelling("{}_cmodelmag", "ab", aperture="model", exact=str.lower),
+            Spelling("{}_cmodelmag {}_sersicmag {}_kronmag", "ab", aperture="model", exact=str.lower),
             Spelling("{}_gaap1p0flux", "njy", aperture="psf"),
+            Spelling("{}_gaap1p0mag", "ab", aperture="psf"),
+            Spelling("{}_psfmag_dered", "ab", "{}_psfmagerr", "", "psf", True, str.lower),
+            Spelling("{}_cmodelmag_dered", "ab", "{}_cmodelmagerr", "", "model", True, str.lower),
         ),
         shapes=(ShapeColumn("type", "refExtendedness i_extendedness r_extendedness", (0, 0), (1, 1)),),
     ),
@@ -428,7 +448,8 @@ _RECORDS = (
     ),
     Survey(
         name="euclid", title="Euclid", citation="Euclid Collaboration 2025, A&A 697, A1",
-        aliases="euclid euclid_nisp euclid_nir nisp", words=_words("euclid_", "vis y j h"),
+        aliases="euclid euclid_nisp euclid_nir nisp",
+        words=_EUCLID | {"ie": "euclid_vis", "ye": "euclid_y", "je": "euclid_j", "he": "euclid_h"},
         filters=(
             Filter("euclid_vis", "speclite:Euclid-VIS", 7074, 1.878, 0.007),
             Filter("euclid_y", "speclite:Euclid-Y", 10746, 0.922, 0.038),
@@ -437,17 +458,14 @@ _RECORDS = (
         ),
         spellings=(
             Spelling("flux_{}_psf", "ujy", aperture="psf", words={"vis": "euclid_vis"}),
-            Spelling("flux_{}_templfit", "ujy"),
-            Spelling("flux_{}_sersic", "ujy", aperture="model"),
-            Spelling("flux_{}_unif", "ujy", dereddened=True),
-            Spelling("flux_{}_total", "ujy", aperture="model", words={"detection": "euclid_vis"}),
-            Spelling("flux_{}_2fwhm_aper flux_{}_3fwhm_aper flux_{}_4fwhm_aper", "ujy", aperture="psf"),
-            # Its catalogue also measures the ground-based images.
-            Spelling("flux_{}_templfit", "ujy", words={
-                f"{letter}_ext_{camera}": band
-                for camera, words in {"decam": _DECAM, "panstarrs": _PS1, "hsc": _HSC, "lsst": _LSST}.items()
-                for letter, band in words.items()
-            }),
+            Spelling("flux_{}_templfit", "ujy", words=_IN_EUCLID),
+            Spelling("flux_{}_sersic", "ujy", aperture="model", words=_IN_EUCLID),
+            Spelling("flux_{}_unif", "ujy", dereddened=True, words=_IN_EUCLID),
+            # For a source that VIS missed, this is the flux in the infrared stack.
+            Spelling("flux_{}_total", "ujy", aperture="model", words={"detection": "euclid_vis"},
+                     valid="vis_det"),
+            Spelling("flux_{}_2fwhm_aper flux_{}_3fwhm_aper flux_{}_4fwhm_aper", "ujy", aperture="psf",
+                     words=_IN_EUCLID),
         ),
         shapes=(ShapeColumn("type", "point_like_prob", (0.7, 1), (0, 0.3)),),
     ),
