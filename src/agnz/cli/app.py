@@ -124,9 +124,9 @@ def _join_lists(arguments: list[str], list_options: set[str]) -> list[str]:
     for word in arguments:
         is_open = len(joined) > 1 and joined[-2] in list_options and previous
         if is_open and _NUMBERS.fullmatch(joined[-1]):
-            is_item = _NUMBERS.fullmatch(word)
+            is_item = bool(_NUMBERS.fullmatch(word))
         else:
-            is_item = is_open and "," not in previous.strip(",") and _NAMES.fullmatch(word)
+            is_item = bool(is_open and "," not in previous.strip(",") and _NAMES.fullmatch(word))
         if is_item:
             joined[-1] = f"{joined[-1].rstrip(',')},{word}"
         else:

@@ -1,6 +1,5 @@
 """Gaussian mixtures under per-row noise. No astronomy."""
 
-import agnz.mixture.tilt  # noqa  (until its importers have moved: the function must shadow the module)
 from agnz.mixture.em import (
     EMResult,
     Settings,

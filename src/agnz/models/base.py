@@ -20,26 +20,9 @@ from agnz.core.jit import keep_freed_memory
 from agnz.core.threads import map_ranges
 from agnz.models.deferred import CHUNK_ROWS, HELD_ROWS, DeferredPDF
 from agnz.models.judge import Judge, check_reading, judged_reading
-from agnz.models.labels import (  # noqa: F401
-    CLASS_COLUMNS,
-    NARROWED,
-    Z_COLUMNS,
-    class_name,
-    classes_meant,
-    distinct_texts,
-    is_redshift,
-    known_redshift_column,
-    label_of,
-    unused_redshift_column,
-)
+from agnz.models.labels import is_redshift, known_redshift_column, unused_redshift_column
 from agnz.models.luminosity import Luminosities, with_radio
-from agnz.models.prediction import (  # noqa: F401
-    Column,
-    Inference,
-    Prediction,
-    result_column_names,
-    result_columns,
-)
+from agnz.models.prediction import Inference, Prediction, result_column_names, result_columns
 from agnz.photometry import Band, ColumnMap, Photometry, ReadKeywords, ReadOptions, Request, resolve
 from agnz.redshift import RedshiftPDF
 

@@ -112,7 +112,8 @@ class Census:
             return np.asarray(counts.log_at(MAGNITUDES)[0])
         # Each magnitude has the colours of the nearest one in a typical sample, where they are well fitted.
         own, source = np.flatnonzero(self.group == group), self.coordinates.dim(counts.band)
-        magnitudes, step = np.linspace(*counts.magnitudes[[0, -1]], _COARSE_CELLS, retstep=True)
+        low, high = counts.magnitudes[[0, -1]]
+        magnitudes, step = np.linspace(low, high, _COARSE_CELLS, retstep=True)
         nearest = np.clip(magnitudes, *counts.sample_span)
         terms = self._log_terms(own, source, nearest)
         cell, place = np.nonzero(terms > terms.max(axis=1, keepdims=True) - _NEGLIGIBLE)

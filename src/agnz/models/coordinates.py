@@ -140,8 +140,10 @@ class Coverage:
     worst_misfit: float
 
     def only(self, dims: Sequence[int]) -> Coverage:
-        arrays = (self.low, self.high, self.is_sufficient, self.is_anchor)
-        return Coverage(*(array[list(dims)] for array in arrays), self.worst_misfit)  # type: ignore[call-arg]
+        kept = list(dims)
+        return Coverage(
+            self.low[kept], self.high[kept], self.is_sufficient[kept], self.is_anchor[kept], self.worst_misfit
+        )
 
     def has_data(self, rows: Observations) -> Bools:
         return np.asarray(np.isfinite(rows.values[:, self.is_sufficient]).any(axis=1))

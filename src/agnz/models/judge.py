@@ -95,7 +95,7 @@ def _wins(gaps: Floats, margin: float) -> bool:
 
 def _wins_in_part(gaps: Floats) -> bool:
     """Whether too many rows to be chance would each win alone, as when two catalogues have been stacked."""
-    return np.count_nonzero(gaps > _ONE_ROW_MARGIN) > 2 + len(gaps) / 10
+    return bool(np.count_nonzero(gaps > _ONE_ROW_MARGIN) > 2 + len(gaps) / 10)
 
 
 def _median(gaps: Floats) -> float:

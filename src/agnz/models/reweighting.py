@@ -48,7 +48,8 @@ def under_redshift_prior(
     With `fractions`, the classes in `labels` are weighted so that those and the N(z) both hold.
     """
     moved = np.flatnonzero(is_moved)
-    grid = np.linspace(*coordinates.from_z(np.array(z_range)), _Z_POINTS)
+    start, stop = coordinates.from_z(np.array(z_range))
+    grid = np.linspace(start, stop, _Z_POINTS)
     z = np.clip(coordinates.to_z(grid), *z_range)
     target = np.array([prior.at(z, magnitude) for magnitude in prior.magnitudes]) * np.exp(grid)
     dims, gains = [REDSHIFT], np.zeros(len(moved))

@@ -14,13 +14,15 @@ from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations
 from agnz.models.apertures import in_psf_magnitudes
-from agnz.models.base import Draws, Inference, Model, class_name
+from agnz.models.base import Draws, Model
 from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
 from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, variances
 from agnz.models.draws import draw_counted, draw_given
 from agnz.models.extension import extended
+from agnz.models.labels import class_name
 from agnz.models.populations import Population, add_evidence
+from agnz.models.prediction import Inference
 from agnz.models.priors import Counts, RedshiftPrior, read_redshift_prior, wanted_fractions
 from agnz.models.reweighting import supported_range, under_redshift_prior
 from agnz.models.storage import (
@@ -504,7 +506,8 @@ class TrainedModel(Model):
         self, is_allowed: Bools, given: dict[int, Floats], rng: np.random.Generator
     ) -> tuple[Floats, Ints]:
         own, dims, values = is_allowed[self.labels], list(given), np.transpose(list(given.values()))
-        group, factors = np.zeros(own.sum(), np.intp), np.zeros((len(values), 1))
+        group = np.zeros(own.sum(), np.intp)
+        factors: Floats = np.zeros((len(values), 1))
         if self._census:
             present, group = np.unique(self._census.group[own], return_inverse=True)
             factors = self._census.log_ratios(dims[-1], values[:, -1])[:, present]

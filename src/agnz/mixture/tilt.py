@@ -1,3 +1,0 @@
-"""Moved: import these from `agnz.mixture`."""
-
-from agnz.mixture.gaussians import tilt  # noqa: F401
