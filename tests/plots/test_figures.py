@@ -5,6 +5,7 @@ import agnz
 from agnz import AgnzError, plots
 from agnz.catalogue import write_table
 from agnz.cli.app import main
+from agnz.plots import quantities, source
 from agnz.plots.style import panels, save
 from tests.analysis.samples import gaussian_prediction, point_sources, radio_sources, scored_sample
 
@@ -61,6 +62,67 @@ def test_calibration_figures_show_overconfidence():
     assert np.interp(0.6827, *lines_of(axes[1])["toy"]) == pytest.approx(0.383, abs=0.03)
 
 
+def test_the_redshift_figure_carries_the_statistics_of_evaluate(ax):
+    prediction, means, _, z, *_ = scored_sample(500, overconfidence=2.0)
+    scores = agnz.evaluate(prediction)
+    assert plots.photoz([*z, np.nan], [*means, 1.0], ax=ax).texts[0].get_text().splitlines() == [
+        "500 sources",
+        f"Scatter {scores['scatter'].value:.3f}",
+        f"Bias {scores['bias'].value:+.3f}",
+        f"Outliers {scores['outlier_rate'].value:.1%}",
+    ]
+
+
+def test_predictions_of_a_band_are_calibrated_for_the_true_class_alone():
+    model = agnz.load("quasar").without_counts()
+    table = agnz.simulate(model, 120, of_class="qso", bands=[*"gri", "w1", "w2"], noise=0.2, magnitude=19)
+    _, data = quantities.read(model, table)
+    answers = [source.predicted_band(model, data[row : row + 1], "w2") for row in range(len(data))]
+    bounds, deviates = map(np.array, zip(*answers, strict=True))
+    quasar, star = map(model.classes.index, ("qso", "star"))
+    assert deviates[:, quasar].mean() == pytest.approx(0, abs=0.3)
+    assert deviates[:, quasar].std() == pytest.approx(1, abs=0.25)
+    # Hot dust makes a quasar brighter in W2 than a star.
+    assert np.median(deviates[:, star]) > 1
+    flux = data.flux[data.index("w2")]
+    assert np.mean((bounds[:, quasar, 0] < flux) & (flux < bounds[:, quasar, 2])) == pytest.approx(
+        0.68, abs=0.15
+    )
+
+
+def test_photometry_is_drawn_in_ab_with_limits_and_without_gaps(ax):
+    row = {"w1mpro": 14.0, "w1sigmpro": 0.03, "w2mpro": 13.8, "w2sigmpro": 0.04, "w3mpro": 12.2}
+    row |= {"w3sigmpro": np.nan, "w4mpro": np.nan, "w4sigmpro": np.nan, "radio_flux_mjy": 5.0}
+    plots.photometry("radio", row, ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["W1", "W2", "W3"]
+    bars = {each.get_label(): each[0].get_ydata() for each in ax.containers}
+    np.testing.assert_allclose(bars["Measured"].astype(float), [16.699, 17.139], atol=0.01)
+    np.testing.assert_allclose(lines_of(ax)["95% limit"].ravel(), [2, 17.374], atol=0.01)
+    assert f"LERG, P = {agnz.load('radio').predict(row).table['p_lerg'][0]:.2f}" in bars
+    with pytest.raises(AgnzError, match="does not predict photometry"):
+        plots.photometry("glowacki2017", row, ax=ax)
+
+
+def test_luminosities_and_known_redshifts_are_told_from_photometric_ones():
+    table = radio_sources()
+    table = table.append_column("some", [np.where(np.arange(400) < 100, 0.3, np.nan)])
+    result, (_, (left, right)) = agnz.load("radio").predict(table, known_z="some", luminosity=True), panels(2)
+    rows = result.table
+    known = plots.luminosities(rows, ax=left).collections[-2].get_offsets()
+    np.testing.assert_allclose(known, np.column_stack([rows["z_best"], rows["log_l_radio"]])[:100])
+    bars = plots.best_redshifts(rows["z_best"], rows["z_source"], ax=right).containers
+    assert [each.datavalues.sum() for each in bars] == [100, np.isfinite(rows["z_median"][100:]).sum()]
+
+
+def test_a_prediction_is_a_short_table_in_a_notebook():
+    table = radio_sources().append_column("<b>name", [[f"<i>{row}" for row in range(400)]])
+    result = agnz.load("radio").predict(table, known_z="z_spec", luminosity=True)
+    page = result._repr_html_()
+    assert (page.count("<tr>"), "<i>" in page, "<b>" in page) == (12, False, False)
+    assert f"<td>{result.table['log_l_radio'][0]:.3f}</td>" in page
+    assert "<th>z_source</th>" in page
+
+
 def test_nz_is_drawn_as_a_density(ax):
     plots.nz(agnz.nz(radio_sources(), "radio", reference=radio_sources()), ax=ax)
     steps = {patch.get_label(): patch.get_data() for patch in ax.patches}
@@ -108,7 +170,9 @@ def test_plot_writes_a_figure_for_each_source_and_replaces_none(catalogue, capsy
         "radio.fits -m glowacki2017 --kind colours",
         "radio.fits -m radio --kind magnitudes",
         "radio.fits -m radio --kind draws --plane w1,w1-w2",
-        "points.fits -m quasar --kind locus",
+        "radio.fits -m radio --kind luminosities --known-z z_spec",
+        "radio.fits -m radio --kind known --known-z z_spec",
+        "radio.fits -m radio --kind photometry --rows 1",
         "points.fits -m quasar --kind photoz",
         "points.fits -m quasar --kind bands --rows 1",
     ],
@@ -128,6 +192,8 @@ def test_every_kind_is_drawn(catalogue, line):
         ("-o figures --rows 400", "0 to 399"),
         ("-o figures --rows a", "row numbers"),
         ("-o one.png --rows 0,1", "directory"),
+        ("-o one.png --kind known", "--known-z"),
+        ("-o one.png --kind photoz --plane w1,w2", "--plane is for"),
         ("-o one.png --kind pie", "--kind is one of"),
         ("-o one.png --kind draws --plane x,y", "no band x"),
     ],

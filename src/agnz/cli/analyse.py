@@ -168,6 +168,12 @@ def check_figure(figure: Path | None, *, overwrite: bool) -> None:
         check_figure_path(figure, overwrite=overwrite)
 
 
+def save_figure(result: Any, path: Path, *, overwrite: bool) -> None:
+    from agnz.plots import figure_of, style
+
+    style.save(figure_of(result), path, overwrite=overwrite)
+
+
 def check_summary_outputs(
     source: Input, output: str | None, figure: Path | None, *, overwrite: bool, also_read: Path | None = None
 ) -> None:
@@ -240,10 +246,7 @@ def evaluate_command(
     else:
         result = evaluate(**source.arguments(reading), **wanted)
     if figure:
-        from agnz.plots.performance import evaluation_figure
-        from agnz.plots.style import save
-
-        save(evaluation_figure(result), figure, overwrite=overwrite)
+        save_figure(result, figure, overwrite=overwrite)
     if output and output != "-":
         save_json(result, output, overwrite=overwrite)
     show(result, json=json or output == "-")
@@ -301,12 +304,7 @@ def nz_command(
         reference_z_max=reference_z_max,
     )
     if figure:
-        from agnz import plots
-        from agnz.plots.style import panels, save
-
-        canvas, (ax,) = panels()
-        plots.nz(result, ax=ax)
-        save(canvas, figure, overwrite=overwrite)
+        save_figure(result, figure, overwrite=overwrite)
     meta = {"model": result.model, "sources": result.sources, "census": vars(result.census)}
     save_and_show(result, output, meta=meta, json=json, overwrite=overwrite)
 
@@ -448,13 +446,7 @@ def select_command(
         rows=False,
     )
     if figure and result.curves:
-        from agnz import plots
-        from agnz.plots.style import panels, save
-
-        canvas, axes = panels(2)
-        for ax, against in zip(axes, ("density", "purity"), strict=True):
-            plots.completeness(result, against=against, ax=ax)
-        save(canvas, figure, overwrite=overwrite)
+        save_figure(result, figure, overwrite=overwrite)
     elif figure:
         warn(f"{figure} was not drawn: no row is a known target")
     show(result, json=json, stdout=output != "-")

@@ -7,6 +7,10 @@ from agnz.cli.console import say
 from agnz.cli.options import with_value
 from agnz.core.errors import AgnzError
 
+_SOURCE_KINDS = ("sources", "photometry", "bands")
+_PLANE_KINDS = ("colours", "draws", "locus")
+_SAMPLE_KINDS = (*_PLANE_KINDS, "magnitudes", "photoz", "known", "luminosities")
+
 
 def _parse_rows(text: str | None) -> list[int] | range | None:
     try:
@@ -28,7 +32,7 @@ def plot_command(
     kind: Annotated[
         str,
         with_value(
-            "--kind", "KIND", "sources, bands; or one figure: colours, magnitudes, draws, locus, photoz."
+            "--kind", "KIND", f"{', '.join(_SOURCE_KINDS)}; or one figure: {', '.join(_SAMPLE_KINDS)}."
         ),
     ] = "sources",
     rows: Annotated[
@@ -37,7 +41,7 @@ def plot_command(
     ] = None,
     format: Annotated[str, with_value("--format", "png|pdf|svg", "Of the figures in a directory.")] = "png",
     plane: Annotated[
-        str | None, with_value("--plane", "X,Y", "For draws and locus: such as g-r,r-i or w1,w1-w2.")
+        str | None, with_value("--plane", "X,Y", "For colours, draws and locus: such as g-r,r-i or w1,w1-w2.")
     ] = None,
     id_column: analyse.IdColumn = None,
     z_column: analyse.ZColumn = None,
@@ -46,26 +50,36 @@ def plot_command(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Draw each source's p(z) and colours, or one figure of the whole sample."""
-    from agnz.plots.files import SOURCE_KINDS, plot_sample, plot_sources
+    """Draw each source's p(z), colours or photometry, or one figure of the whole sample."""
+    if (kind := kind.lower()) not in _SOURCE_KINDS + _SAMPLE_KINDS:
+        raise AgnzError(f"--kind is one of {', '.join(_SOURCE_KINDS + _SAMPLE_KINDS)}; not {kind!r}")
+    for flag, given, kinds in (("--rows", rows, _SOURCE_KINDS), ("--plane", plane, _PLANE_KINDS)):
+        if given is not None and kind not in kinds:
+            raise AgnzError(f"{flag} is for --kind {', '.join(kinds)}")
 
-    common: dict[str, Any] = {
-        "output": output,
-        "kind": kind.lower(),
-        "z_column": z_column,
-        "overwrite": overwrite,
-    }
-    if kind.lower() in SOURCE_KINDS:
-        wanted: dict[str, Any] = {"rows": _parse_rows(rows), "format": format.lower(), "id_column": id_column}
-        written = plot_sources(**source.arguments(reading), **common, **wanted)
-        say(f"Wrote {len(written):,} figure{'s' * (len(written) != 1)} to {output}.")
+    from agnz.analysis import Run, Truth
+    from agnz.plots.files import plot_sample, plot_sources
+
+    arguments = source.arguments(reading)
+    if kind == "luminosities" and arguments["model"]:
+        arguments["luminosity"] = True
+    run = Run(**arguments)
+    truth = Truth(run, z_column, class_column)
+    if kind in _SAMPLE_KINDS:
+        plot_sample(run, truth, output, kind=kind, plane=options.parse_names(plane), overwrite=overwrite)
+        say(f"Wrote {output}.")
         return
-    if rows is not None:
-        raise AgnzError(f"--rows is for --kind {' and '.join(SOURCE_KINDS)}")
-    plot_sample(
-        **source.arguments(reading), **common, plane=options.parse_names(plane), class_column=class_column
+    written = plot_sources(
+        run,
+        truth,
+        output,
+        kind=kind,
+        rows=_parse_rows(rows),
+        format=format.lower(),
+        id_column=id_column,
+        overwrite=overwrite,
     )
-    say(f"Wrote {output}.")
+    say(f"Wrote {len(written):,} figure{'s' * (len(written) != 1)} to {output}.")
 
 
 @analyse.analysis_command
@@ -73,6 +87,17 @@ def report_command(
     source: analyse.Input,
     output: Annotated[str, analyse.output_option("The page to write.")] = "report.html",
     title: Annotated[str | None, options.with_value("--title", "TEXT", "The page's heading.")] = None,
+    of_class: Annotated[
+        str | None, with_value("--class", "CLASS,...", "Select and rank these classes: qso, or lerg,herg.")
+    ] = None,
+    z_range: Annotated[
+        str | None, with_value("--z-range", "Z,Z", "Select and rank these redshifts: 2.2,3.5 or 2,inf.")
+    ] = None,
+    min_probability: Annotated[
+        float | None, with_value("--min-probability", "P", "Select the rows above this; 0.5 by default.")
+    ] = None,
+    count: Annotated[int, with_value("--count", "N", "List the best N sources.")] = 20_000,
+    pure: analyse.Pure = False,
     id_column: analyse.IdColumn = None,
     z_column: analyse.ZColumn = None,
     class_column: analyse.ClassColumn = None,
@@ -87,6 +112,18 @@ def report_command(
 
     from agnz.plots import report
 
-    columns = {"id_column": id_column, "z_column": z_column, "class_column": class_column}
-    report(output=output, title=title, overwrite=overwrite, **columns, **source.arguments(reading))
+    report(
+        output=output,
+        title=title,
+        of_class=of_class,
+        z_range=options.parse_numbers(z_range, "--z-range"),
+        min_probability=min_probability,
+        count=count,
+        pure=pure,
+        id_column=id_column,
+        z_column=z_column,
+        class_column=class_column,
+        overwrite=overwrite,
+        **source.arguments(reading),
+    )
     say(f"Wrote {output}.")

@@ -191,12 +191,7 @@ def completeness_command(
         **survey,
     )
     if figure:
-        from agnz.plots import selection_function
-        from agnz.plots.style import panels, save
-
-        canvas, (ax,) = panels()
-        selection_function(result, ax=ax)
-        save(canvas, figure, overwrite=overwrite)
+        analyse.save_figure(result, figure, overwrite=overwrite)
     analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)
 
 
@@ -277,8 +272,5 @@ def lf_command(
         cosmology=cosmology,
     )
     if figure:
-        from agnz.plots.populations import luminosity_function_figure
-        from agnz.plots.style import save
-
-        save(luminosity_function_figure(result), figure, overwrite=overwrite)
+        analyse.save_figure(result, figure, overwrite=overwrite)
     analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from agnz.cli import options
-from agnz.cli.analyse import ClassColumn, Figure, Json, ZColumn, check_figure, show
+from agnz.cli.analyse import ClassColumn, Figure, Json, ZColumn, check_figure, save_figure, show
 from agnz.cli.console import progress, say, show_table
 from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.errors import AgnzError
@@ -155,10 +155,7 @@ def adapt_command(
         **reading,
     )
     if figure:
-        from agnz.plots.performance import evaluation_figure
-        from agnz.plots.style import save
-
-        save(evaluation_figure(adapted.adaptation.comparison), figure, overwrite=overwrite)
+        save_figure(adapted, figure, overwrite=overwrite)
     adapted.save(output, overwrite=overwrite)
     say(f"Wrote {output}: {adapted.description}.")
     show(adapted.adaptation, json=json)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from html import escape
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
+_SHOWN_ROWS, _FINE = 10, re.compile(r"peak|n_peaks|z_(lo|hi)9")
 # A column's values, unit and description, as `agnz.core.columns.make_table` takes them.
 type Column = tuple[Any, str | None, str]
 
@@ -125,6 +127,16 @@ class Prediction:
         """With the notes that a command would have printed, since Python prints none by itself."""
         notes = [*self.meta.get("column_map", {}).get("notes", ()), *self.meta.get("notes", ())]
         return "\n".join([f"<agnz prediction for {len(self):,} rows: see .table and .pdf>", *notes])
+
+    def _repr_html_(self) -> str:
+        """The first rows, without the finer summaries of p(z), and then the notes."""
+        first = self.arrow[:_SHOWN_ROWS]
+        shown = first.drop_columns([name for name in result_column_names(first) if _FINE.match(name)])
+        table = to_astropy(shown)
+        for name in result_column_names(shown):
+            table[name].info.format = ".3f" if table[name].dtype.kind == "f" else None
+        lines = "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
+        return lines + "".join(table.pformat(html=True))
 
     def write(self, path: PathLike, *, overwrite: bool = False, format: str | None = None) -> None:
         """Save the results and `meta`; the suffix sets the format. `agnz.pipeline.write_pdf` saves p(z)."""

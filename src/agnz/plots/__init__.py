@@ -1,26 +1,40 @@
-"""Figures, each a function that takes and returns Matplotlib axes, and the HTML report."""
+"""Figures, each a function that draws on Matplotlib axes and returns them, and the HTML report."""
 
-from agnz.plots.colours import draws_beside_data, quasar_locus, wise_plane
+from agnz.plots.colours import colour_plane, draws_beside_data, quasar_colours, quasar_locus, wise_plane
 from agnz.plots.html_report import report
 from agnz.plots.matching import match_quality, match_separations
 from agnz.plots.performance import completeness, coverage, pit, reliability, roc
-from agnz.plots.populations import luminosity_function, selection_function
-from agnz.plots.redshifts import magnitude_redshift, nz, photoz
-from agnz.plots.source import pz, pz_by_bands
+from agnz.plots.results import figure_of
+from agnz.plots.sample import (
+    best_redshifts,
+    luminosities,
+    luminosity_function,
+    magnitude_redshift,
+    nz,
+    photoz,
+    selection_function,
+)
+from agnz.plots.source import photometry, pz, pz_by_bands
 
 __all__ = [
+    "best_redshifts",
+    "colour_plane",
     "completeness",
     "coverage",
     "draws_beside_data",
+    "figure_of",
+    "luminosities",
     "luminosity_function",
     "magnitude_redshift",
     "match_quality",
     "match_separations",
     "nz",
+    "photometry",
     "photoz",
     "pit",
     "pz",
     "pz_by_bands",
+    "quasar_colours",
     "quasar_locus",
     "reliability",
     "report",

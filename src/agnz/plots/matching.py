@@ -24,7 +24,15 @@ def _mark_suggestion(ax: Axes, curve: RadiusCurve) -> None:
 
 
 def match_separations(result: MatchResult, *, sources: str = "all", ax: Axes | None = None) -> Axes:
-    """Distances to the nearest source from real and displaced positions (Glowacki et al. 2017, fig. 10)."""
+    """Draw the distances to the nearest source from real and displaced positions.
+
+    Parameters
+    ----------
+    result : MatchResult
+    sources : str
+        A key of `result.curves`.
+    ax : matplotlib.axes.Axes, optional
+    """
     curve = _curve(result, sources)
     ax = prepare(ax, "Separation (arcsec)", "Matches per bin")
     edges = np.linspace(0, curve.radius[-1], len(curve.radius) // _STEPS_IN_BIN + 1)
@@ -37,7 +45,15 @@ def match_separations(result: MatchResult, *, sources: str = "all", ax: Axes | N
 
 
 def match_quality(result: MatchResult, *, sources: str = "all", ax: Axes | None = None) -> Axes:
-    """Estimated reliability and completeness against radius, beside those of a likelihood-ratio match."""
+    """Draw reliability and completeness against radius, beside those of a likelihood-ratio match.
+
+    Parameters
+    ----------
+    result : MatchResult
+    sources : str
+        A key of `result.curves`.
+    ax : matplotlib.axes.Axes, optional
+    """
     curve = _curve(result, sources)
     ax = prepare(ax, "Radius (arcsec)", "Fraction")
     ax.plot(curve.radius, curve.reliability, color=BLUE, label="Reliability")

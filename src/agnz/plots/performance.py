@@ -32,7 +32,14 @@ def _unit_square(ax: Axes, place: str) -> Axes:
 
 
 def pit(result: Evaluated, *, ax: Axes | None = None) -> Axes:
-    """The histogram of the PIT: flat if calibrated, U-shaped if p(z) is too narrow, sloped if biased."""
+    """Draw the histogram of the PIT: flat if calibrated, U-shaped if p(z) is too narrow, sloped if biased.
+
+    Parameters
+    ----------
+    result : Evaluation or Comparison
+        From `agnz.evaluate` or `agnz.compare`.
+    ax : matplotlib.axes.Axes, optional
+    """
     pits = _pits(result)
     ax = prepare(ax, "PIT: $P(z < z_\\mathrm{spec})$", "Density")
     for position, (name, each) in enumerate(pits.items()):
@@ -48,7 +55,14 @@ def pit(result: Evaluated, *, ax: Axes | None = None) -> Axes:
 
 
 def coverage(result: Evaluated, *, ax: Axes | None = None) -> Axes:
-    """The share of true redshifts inside each central interval, against the share that it claims."""
+    """Draw the share of true redshifts inside each central interval, against the share that it claims.
+
+    Parameters
+    ----------
+    result : Evaluation or Comparison
+        From `agnz.evaluate` or `agnz.compare`.
+    ax : matplotlib.axes.Axes, optional
+    """
     pits = _pits(result)
     ax = prepare(ax, "Probability in the central interval", "Share of true redshifts inside")
     for position, (name, each) in enumerate(pits.items()):
@@ -59,7 +73,13 @@ def coverage(result: Evaluated, *, ax: Axes | None = None) -> Axes:
 
 
 def roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """Each class against the rest."""
+    """Draw the ROC curve of each class against the rest.
+
+    Parameters
+    ----------
+    result : Evaluation
+    ax : matplotlib.axes.Axes, optional
+    """
     ax = prepare(ax, "Share of others selected", "Share of members selected")
     for position, (name, scores) in enumerate(result.classes.items()):
         if curve := scores.roc:
@@ -71,7 +91,13 @@ def roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def reliability(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The share of members against the predicted probability, in tenths that hold ten rows or more."""
+    """Draw the share of members against the predicted probability, in tenths that hold ten rows or more.
+
+    Parameters
+    ----------
+    result : Evaluation
+    ax : matplotlib.axes.Axes, optional
+    """
     ax = prepare(ax, "Predicted probability", "Share that are members")
     for position, (name, scores) in enumerate(result.classes.items()):
         if (bins := scores.reliability) and (full := bins.count >= 10).any():
@@ -107,7 +133,16 @@ def evaluation_figure(result: Evaluated) -> Figure:
 
 
 def completeness(selection: Selection, *, against: str = "density", ax: Axes | None = None) -> Axes:
-    """Completeness against "density" (the number selected, if the area is unknown) or "purity"."""
+    """Draw a selection's completeness as its threshold varies.
+
+    Parameters
+    ----------
+    selection : Selection
+        From `agnz.select`, on rows whose truth is known.
+    against : {"density", "purity"}
+        Without an area, the density is the number selected.
+    ax : matplotlib.axes.Axes, optional
+    """
     if against not in ("density", "purity"):
         raise AgnzError(f"completeness is drawn against density or purity, not {against!r}")
     if not selection.curves:

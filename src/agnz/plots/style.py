@@ -13,8 +13,10 @@ from agnz.core.files import PathLike, atomic_path, check_writable
 # Okabe and Ito's palette, which readers with any colour vision can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INK, GREY = "#222222", "#8a8a8a"
-PALETTE = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY)
-_CLASS_COLOURS = {"lerg": RED, "herg": GREEN, "qso": BLUE, "sf": PURPLE, "star": ORANGE}
+PALETTE = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK, GREY)
+_CLASS_COLOURS = {"lerg": RED, "herg": GREEN, "qso": BLUE, "sf": PURPLE, "star": ORANGE, "galaxy": RED}
+_LEGEND: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "alignment": "left"}
+_LEGEND |= {"edgecolor": "none", "framealpha": 0.7, "columnspacing": 1.2, "handlelength": 1.5}
 FORMATS = ("png", "pdf", "svg")
 
 
@@ -46,7 +48,7 @@ def prepare(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
 
 def legend(ax: Axes, **options: Any) -> None:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(**{"frameon": False, "fontsize": "small"} | options)
+        ax.legend(**_LEGEND | options)
 
 
 def panels(
