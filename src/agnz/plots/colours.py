@@ -15,12 +15,13 @@ from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.models import Model, load
+from agnz.models.base import Draws
 from agnz.models.labels import classes_meant
 from agnz.models.simulate import SimulatedSurvey
 from agnz.models.trained import TrainedModel
 from agnz.photometry import Photometry, ReadKeywords
 from agnz.plots import quantities
-from agnz.plots.quantities import WISE_PLANE, Plane, band_label, bands_of, label_of, values_of
+from agnz.plots.quantities import WISE_PLANE, Plane, band_label, bands_of, label_of, one_thread, values_of
 from agnz.plots.style import BLUE, GREY, INK, class_label, colour, legend, prepare
 
 type Limits = tuple[tuple[float, float], tuple[float, float]]
@@ -115,6 +116,7 @@ def _opened(
 
 
 @lru_cache(maxsize=64)
+@one_thread()
 def _class_outlines(
     model: Model, plane: Plane, brightness: tuple[str, float, float] | None
 ) -> list[_Outline | None]:
@@ -214,9 +216,12 @@ def matched_draws(model: Model, data: Photometry, chances: Floats) -> Photometry
     survey = SimulatedSurvey(
         tuple(model.request.by_name[name] for name in detected), like=data.only(detected)
     )
-    return survey.observe(Photometry.concatenate(parts), rng)
+    return survey.observe(
+        model, Draws(Photometry.concatenate(parts), np.full(len(rows), np.nan), np.sort(kinds)), rng
+    )
 
 
+@one_thread()
 def draws_beside_data(
     model: Model | PathLike,
     table: Any,
@@ -259,6 +264,7 @@ def draws_beside_data(
 
 
 @lru_cache(maxsize=2)
+@one_thread()
 def _quasars(model: Model, band: str, magnitude: float) -> tuple[Photometry, Floats]:
     """Noise-free quasars over the model's whole range, and the step of redshift that each is in."""
     if "qso" not in model.redshift_classes or model.z_range is None:

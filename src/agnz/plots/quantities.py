@@ -1,10 +1,12 @@
 """Magnitudes and colours to draw: which ones suit a catalogue, their labels, and a model's draws of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from agnz.analysis import quoted_magnitudes
 from agnz.catalogue import as_arrow
@@ -159,7 +161,14 @@ def brightness_band(model: Model, data: Photometry) -> str:
     """The band in which the model's draws are matched to the data."""
     if not (bands := well_measured(model, data)):
         raise AgnzError("no source has photometry to draw")
-    return SimulatedSurvey(tuple(bands)).usual_band(model)
+    return SimulatedSurvey(tuple(bands)).band_meant(None, model)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For work on many small matrices, where the threads of BLAS only wait for one another."""
+    with threadpool_limits(1):
+        yield
 
 
 def draw_class(
