@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jupyter_client import KernelManager
 
-import agnz
+import agnz.analysis
 
 sys.path.append(str(Path(__file__).with_name("_extensions")))
 
@@ -23,7 +23,7 @@ extensions = [
 ]
 
 myst_heading_anchors = 3
-smartquotes = False  # They would turn an option's two hyphens into a dash.
+smartquotes_action = "D"  # Dashes only: curled quotes could not be pasted into a shell.
 
 # A cell that fails, or prints a warning, fails the build.
 nb_execution_mode = "force"
@@ -35,8 +35,16 @@ nb_merge_streams = True
 KernelManager.transport_encryption.default_value = "auto"
 
 default_role = "py:obj"
-autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
 autodoc_typehints = "none"
+napoleon_preprocess_types = True
+napoleon_type_aliases = {
+    "table": ":py:class:`table <astropy.table.Table>`",
+    "Axes": "~matplotlib.axes.Axes",
+    "MatchResult": "~agnz.crossmatch.MatchResult",
+    **{name: f"~agnz.analysis.{name}" for name in agnz.analysis.__all__},
+}
 napoleon_use_ivar = True
 napoleon_use_param = False
 napoleon_use_rtype = False

@@ -466,7 +466,7 @@ def lf(
     Returns
     -------
     LuminosityFunction
-        Print it, take its `.table`, or draw it with `agnz.plots.luminosity_function`.
+        Print it, take its ``table``, or draw it with `agnz.plots.luminosity_function`.
 
     Examples
     --------

@@ -371,7 +371,7 @@ def completeness(
     Returns
     -------
     SelectionFunction
-        Print it, take its `.table`, draw it with `agnz.plots.selection_function`, or pass it to `lf`.
+        Print it, take its ``table``, draw it with `agnz.plots.selection_function`, or pass it to `lf`.
 
     Examples
     --------

@@ -112,7 +112,7 @@ def write_table(
     table
         Anything that `as_arrow` takes.
     path
-        Its ending sets the format, and `.gz` compresses. `-` is standard output.
+        Its ending sets the format, and ``.gz`` compresses. ``-`` is standard output.
     overwrite
         Whether an existing file may be replaced.
     meta

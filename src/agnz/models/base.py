@@ -51,7 +51,7 @@ class Draws:
 
 
 class Model(ABC):
-    """Subclasses set the attributes and define `infer` and `identity`; users call `predict`."""
+    """What `load`, `train` and `adapt` return. Call `predict`; a subclass defines `infer` and `identity`."""
 
     name: str
     description: str

@@ -100,7 +100,7 @@ class RedshiftPDF(ABC):
     @property
     @abstractmethod
     def is_valid(self) -> Bools:
-        """(n,): which rows have a p(z)."""
+        """Which rows have a p(z)."""
 
     @abstractmethod
     def _take(self, rows: Ints) -> Self: ...

@@ -159,7 +159,7 @@ class MixturePDF(RedshiftPDF):
 
     @property
     def mass_in_range(self) -> Floats:
-        """(n,): the share of the uncut mixture between z_min and z_max; NaN for a row with no mixture."""
+        """The share of the uncut mixture between z_min and z_max; NaN for a row with no mixture."""
         return np.minimum(self._norms[:, 0], 1.0)
 
     def for_class(self, *names: str) -> Self:
