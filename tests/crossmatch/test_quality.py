@@ -126,6 +126,7 @@ def test_reliability_is_known_in_a_cut_out_of_any_radius(whole_sky, radius):
     field = whole_sky.cut_out(radius)
     result = match(field.radio, field.reference)
     assert np.abs(mistakes(field, result)).max() < 0.03
+    assert radius > 55 or result.flag_counts["no_coverage"] < 0.02 * len(result)
     assert radius > 55 or f"about {radius} arcsec" in result.reading["reference"]
 
 

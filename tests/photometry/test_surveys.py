@@ -135,6 +135,12 @@ def test_a_joins_suffix_does_not_make_a_vector_dereddened():
     assert not mapped({"PSFMAG_sdss": [[AB] * 5]}, EVERY).readings[0].dereddened
 
 
+def test_corrected_magnitudes_are_preferred_unless_a_dust_column_can_be_used():
+    table = {"mag_g": [AB], "dered_mag_g": [AB], "ebv_of_another_table": [0.1]}
+    assert mapped(table, EVERY).readings[0].dereddened
+    assert not mapped(table | {"ebv": [0.1]}, EVERY).readings[0].dereddened
+
+
 def test_des_names_are_des_unless_another_survey_shows():
     table = {f"MAG_AUTO_{letter}": [AB] for letter in "GRIZ"}
     assert mapped(table, EVERY).bands == ("decam_g", "decam_r", "decam_i", "decam_z")

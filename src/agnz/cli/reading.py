@@ -270,10 +270,11 @@ def inspect_command(
     show_counts(column_map, counts, f"Photometry in {counts[0].sum():,} rows:", stdout=True)
     for note in (*source.notes, *doubts, *column_map.notes):
         say(note, stdout=True)
-    rows = []
+    rows, empty = [], {band for band, row in zip(column_map.bands, counts, strict=True) if not row[:2].any()}
     for name in [model] if model else [name for name in BUILT_IN if "-" not in name]:
         try:
-            rows.append([name, f"yes, on {' '.join(_plan(name, sample, options, strict=False).bands)}"])
+            bands = _plan(name, sample, options, strict=False).bands
+            rows.append([name, f"yes, on {' '.join([band for band in bands if band not in empty] or bands)}"])
         except AgnzError as error:
             rows.append([name, f"no: {error}"])
     show_table(["model", "can it run?"], rows, title="Models:", stdout=True)

@@ -51,6 +51,8 @@ _VERDICT = ("match_probability", "match_separation", "match_flags")
 _MOTION = r"(e_)?(parallax|plx|pmra|pmdec?)(_ivar|_error)?"
 
 _SURROUNDINGS, _W1_BEAM = 90.0, 6.1
+# In a cut-out, fewer neighbours than this often fail by chance to surround a source.
+_TELLING_NEIGHBOURS = 16
 # A neighbour must come this near the survey's depth, or the reference is cut or confusion-limited there.
 _DEPTH_MARGIN = 0.3
 # What the neighbours show. The low bits say which quadrants of two grids, 45 degrees apart, hold one.
@@ -372,14 +374,22 @@ def _identify(
     distance = np.minimum(choice.nearest_separation[empty], reach)
     empty = empty[chance_beyond(model, targets, empty, distance) < OUTSIDE_REGION]
     if len(empty) and "w1" in photometry.depth:
-        choice.flags[empty] |= _why_empty(targets, empty, reference, photometry)
+        fewest = _TELLING_NEIGHBOURS if background.cut_out else 0
+        choice.flags[empty] |= _why_empty(targets, empty, reference, photometry, fewest)
     return choice, searched, background
 
 
 def _why_empty(
-    targets: Targets, which: Ints, reference: LocalReference | Archive, photometry: ReferencePhotometry
+    targets: Targets,
+    which: Ints,
+    reference: LocalReference | Archive,
+    photometry: ReferencePhotometry,
+    fewest: int,
 ) -> Ints:
-    """A flag for each: INFRARED_FAINT only where its neighbours show that a host would have been seen."""
+    """A flag for each: INFRARED_FAINT only where its neighbours show that a host would have been seen.
+
+    It takes the `fewest` neighbours to show NO_COVERAGE.
+    """
 
     def evidence(neighbours: Candidates) -> tuple[Ints, Ints]:
         east, north = neighbours.east, neighbours.north
@@ -393,14 +403,15 @@ def _why_empty(
         return neighbours.cone, bits
 
     cones = Cones(targets.ra[which], targets.dec[which], np.full(len(which), _SURROUNDINGS))
-    seen = np.zeros(len(which), np.int16)
+    seen, count = np.zeros(len(which), np.int16), np.zeros(len(which), np.int64)
     for cone, bits in reference.around(cones).search(cones, ReferencePhotometry(reference.schema), evidence):
         np.bitwise_or.at(seen, cone, bits)
+        count += np.bincount(cone, minlength=len(which))
     # Seen from beyond the edge of a field, the sources leave at least one quadrant of each grid empty.
     surrounded = ((seen & 0x0F) == 0x0F) | ((seen & 0xF0) == 0xF0)
     return np.select(
         [((seen & _HIDES) > 0) | targets.may_be_lobe[which], ~surrounded | ((seen & _REACHES_DEPTH) == 0)],
-        [MatchFlag.CONFUSED, MatchFlag.NO_COVERAGE],
+        [MatchFlag.CONFUSED, np.where(count >= fewest, MatchFlag.NO_COVERAGE, 0)],
         MatchFlag.INFRARED_FAINT,
     )
 

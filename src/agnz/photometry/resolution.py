@@ -17,7 +17,7 @@ from agnz.photometry.column_map import ColumnMap
 from agnz.photometry.columns import ENOUGH_ROWS, Place, Sample
 from agnz.photometry.context import find_context, position_columns
 from agnz.photometry.decoding import Rules
-from agnz.photometry.dust import find_dust, is_dust_column
+from agnz.photometry.dust import Dust, find_dust, is_dust_column
 from agnz.photometry.notes import check_enough, check_options_matter, write_notes
 from agnz.photometry.options import ReadOptions, Request
 from agnz.photometry.radio import RADIO, find_radio
@@ -112,7 +112,9 @@ def _plan(request: Request, known: Recognition, options: ReadOptions) -> ColumnM
         request = replace(request, bands=tuple(stated))
     bands = request.by_name
     of_radio = [band.name for band in request.bands if band.is_known and not can_classify(band)]
-    aperture, lacks_dust = options.aperture or request.aperture, options.ebv is None and not has_dust
+    aperture, lacks_dust = options.aperture or request.aperture, options.ebv is None
+    if lacks_dust and has_dust and not options.dereddened:
+        lacks_dust = not _dust(known, options, known.readings, is_sensitive=False)
     found, psf_bands = [], []
     for band in request.bands:
         if band.name not in of_radio and not options.leaves_out(band.name, band.survey):
@@ -144,9 +146,7 @@ def _plan(request: Request, known: Recognition, options: ReadOptions) -> ColumnM
     reddened = [bands[one.band] for one in readings if not one.dereddened or one.error_is_reddened]
     if request.deredden and any(band.dust for band in reddened):
         is_sensitive = any(band.is_dust_sensitive for band in reddened)
-        surveys = {reading.survey for reading in (*known.readings, *readings)}
-        positions = position_columns(known, options)
-        dust = find_dust(sample, options, surveys, known.affixes, positions, is_sensitive=is_sensitive)
+        dust = _dust(known, options, [*known.readings, *readings], is_sensitive=is_sensitive)
     return ColumnMap(
         request,
         tuple(readings),
@@ -158,6 +158,13 @@ def _plan(request: Request, known: Recognition, options: ReadOptions) -> ColumnM
         psf_bands=tuple(psf_bands),
         settings={"options": options.to_remember(), "had_dust": has_dust},
     )
+
+
+def _dust(
+    known: Recognition, options: ReadOptions, readings: list[Reading], *, is_sensitive: bool
+) -> Dust | None:
+    surveys, positions = {reading.survey for reading in readings}, position_columns(known, options)
+    return find_dust(known.sample, options, surveys, known.affixes, positions, is_sensitive=is_sensitive)
 
 
 def _candidates(
