@@ -36,7 +36,6 @@ KernelManager.transport_encryption.default_value = "auto"
 
 default_role = "py:obj"
 autodoc_member_order = "bysource"
-autodoc_preserve_defaults = True
 autodoc_typehints = "none"
 napoleon_preprocess_types = True
 napoleon_type_aliases = {

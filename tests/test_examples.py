@@ -42,3 +42,11 @@ def test_a_wrong_name_lists_the_right_ones_and_writes_nothing(name, tmp_path, ca
     assert main(["example", *name, "-o", str(tmp_path / "a.fits")]) == 1
     assert "gaia_cluster" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_matched_catalogue_cites_its_radio_survey():
+    matched = agnz.match(agnz.example("vlass")[:50], agnz.example("allwise_cut_out"), radius=2)
+    model = agnz.load("radio")
+    cited = set(model.predict(matched).citations)
+    without_flux = set(model.predict(matched, columns={"radio": "none"}).citations)
+    assert cited - without_flux == {"Lacy et al. 2020, PASP 132, 035001"}

@@ -78,7 +78,7 @@ class ColumnMap:
         """The papers of the surveys and the dust map that are read."""
         surveys = [SURVEYS.get(reading.survey or "") for reading in self.readings]
         surveys += [OWNERS.get(name) for name in self.bands if self.request.by_name[name].survey]
-        papers = [survey.citation for survey in surveys if survey and survey.citation]
+        papers = [source.citation for source in (*surveys, self.radio) if source and source.citation]
         return tuple(dict.fromkeys(papers + ["Schlegel et al. 1998, ApJ 500, 525"] * bool(self._reddened)))
 
     def to_dict(self) -> dict[str, Any]:

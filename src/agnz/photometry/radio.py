@@ -84,6 +84,7 @@ class RadioFluxes:
     readings: tuple[Reading, ...]
     index: Reading | float | None = None
     scaled: Reading | None = None
+    citation: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -202,7 +203,9 @@ def find_radio(bands: Mapping[str, Band], known: Recognition, options: ReadOptio
     if isinstance(index, Reading):
         index = settle(BANDS[SPECTRAL_INDEX], index, known, options)
     is_wanted = readings or (index is not None and SPECTRAL_INDEX in bands)
-    return RadioFluxes(tuple(readings), index, scaled) if is_wanted else None
+    survey = recognise_radio_survey(known.sample.schema, known.sample.table) if readings else None
+    citation = survey.citation if survey else None
+    return RadioFluxes(tuple(readings), index, scaled, citation) if is_wanted else None
 
 
 def _stated_frequency(sample: Sample, column: str) -> float | None:

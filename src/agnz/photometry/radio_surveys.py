@@ -39,6 +39,7 @@ class RadioSurvey:
     """
 
     name: str
+    citation: str | None = None
     signature: tuple[str, ...] = ()
     designation: str | None = None
     ra_error: UsualColumn = UsualColumn()
@@ -55,11 +56,12 @@ class RadioSurvey:
 
 
 def _made_with_pybdsf(
-    name: str, designation: str, mhz: float, error_unit: str | None, *signature: str
+    name: str, designation: str, mhz: float, error_unit: str | None, *signature: str, citation: str
 ) -> RadioSurvey:
     """A survey that keeps PyBDSF's names, or VizieR's for them, but gives mJy and arcsec."""
     return RadioSurvey(
         name=name,
+        citation=citation,
         signature=signature,
         designation=designation,
         ra_error=UsualColumn("E_RA e_RAJ2000 e_RAdeg", error_unit),
@@ -72,12 +74,14 @@ def _made_with_pybdsf(
     )
 
 
+_RACS = "McConnell et al. 2020, PASA 37, e048"
 _NOT_ZERO = r"[1-9].*|true"
 _DESIGNATION_COLUMNS = "Source_Name Component_name CompName Source Name RACS-DR1"
 
 RADIO_SURVEYS = (
     RadioSurvey(
         name="SUMSS",
+        citation="Mauch et al. 2003, MNRAS 342, 1117",
         signature=("Mosaic dMajAxis",),
         ra_error=UsualColumn("e_RAJ2000", "arcsec"),
         dec_error=UsualColumn("e_DEJ2000", "arcsec"),
@@ -87,6 +91,7 @@ RADIO_SURVEYS = (
     ),
     RadioSurvey(
         name="NVSS",
+        citation="Condon et al. 1998, AJ 115, 1693",
         signature=("NVSS l_MajAxis",),
         ra_error=UsualColumn("e_RAJ2000 e_RAs", "s"),
         dec_error=UsualColumn("e_DEJ2000 e_DEs", "arcsec"),
@@ -98,6 +103,7 @@ RADIO_SURVEYS = (
     ),
     RadioSurvey(
         name="FIRST",
+        citation="Becker et al. 1995, ApJ 450, 559",
         signature=("FIRST SIDEPROB",),
         flux=UsualColumn("Fint", "mJy"),
         frequency_mhz=1400.0,
@@ -105,6 +111,7 @@ RADIO_SURVEYS = (
     ),
     RadioSurvey(
         name="G4Jy",
+        citation="White et al. 2020, PASA 37, e018",
         signature=("centroid_RAJ2000",),
         ra_error=UsualColumn("err_centroid_RAJ2000", "arcsec"),
         dec_error=UsualColumn("err_centroid_DEJ2000", "arcsec"),
@@ -115,15 +122,27 @@ RADIO_SURVEYS = (
         multi_component=(("morphology", "double|triple|complex"), ("ncmp_NVSSorSUMSS", r"[2-9].*|1\d.*")),
         confused=(("confusion_flag", _NOT_ZERO),),
     ),
-    _made_with_pybdsf("LoTSS", "ILT", 144.0, "arcsec", "Mosaic_ID SpeakTot"),
-    _made_with_pybdsf("VLASS", "VLASS", 3000.0, "deg", "Component_name CompName Peak_to_ring"),
-    _made_with_pybdsf("RACS-low", "RACS-DR1", 887.5, "arcsec", "Total_flux_Source RACS-DR1", "E_RA RACS-DR1"),
-    _made_with_pybdsf("RACS-mid", "RACS-MID", 1367.5, None),
-    _made_with_pybdsf("RACS-high", "RACS-HIGH", 1655.5, None),
+    _made_with_pybdsf(
+        "LoTSS", "ILT", 144.0, "arcsec", "Mosaic_ID SpeakTot", citation="Shimwell et al. 2017, A&A 598, A104"
+    ),
+    _made_with_pybdsf(
+        "VLASS",
+        "VLASS",
+        3000.0,
+        "deg",
+        "Component_name CompName Peak_to_ring",
+        citation="Lacy et al. 2020, PASP 132, 035001",
+    ),
+    _made_with_pybdsf(
+        "RACS-low", "RACS-DR1", 887.5, "arcsec", "Total_flux_Source RACS-DR1", "E_RA RACS-DR1", citation=_RACS
+    ),
+    _made_with_pybdsf("RACS-mid", "RACS-MID", 1367.5, None, citation=_RACS),
+    _made_with_pybdsf("RACS-high", "RACS-HIGH", 1655.5, None, citation=_RACS),
     # Its columns are LoTSS's, so it would otherwise be given LoTSS's frequency.
-    _made_with_pybdsf("LoLSS", "LOL", 54.0, "arcsec"),
+    _made_with_pybdsf("LoLSS", "LOL", 54.0, "arcsec", citation="de Gasperin et al. 2021, A&A 648, A104"),
     RadioSurvey(
         name="TGSS",
+        citation="Intema et al. 2017, A&A 598, A78",
         signature=("TGSSADR Mosaic_name",),
         designation="TGSS",
         ra_error=UsualColumn("E_RA e_RAJ2000", "arcsec"),
@@ -134,6 +153,7 @@ RADIO_SURVEYS = (
     ),
     RadioSurvey(
         name="GLEAM",
+        citation="Hurley-Walker et al. 2017, MNRAS 464, 1146",
         signature=("int_flux_wide Fintwide",),
         ra_error=UsualColumn("err_RAJ2000 e_RAJ2000", "deg"),
         dec_error=UsualColumn("err_DEJ2000 e_DEJ2000", "deg"),
