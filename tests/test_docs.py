@@ -4,6 +4,8 @@ A page's blocks run in order in one directory, and its Python blocks share their
 The tutorials' cells are run by `make docs` instead, which also checks the links within the manual.
 """
 
+import doctest
+import importlib
 import json
 import os
 import re
@@ -12,7 +14,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import agnz
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```", re.M | re.S)
@@ -85,6 +90,21 @@ def test_page_runs(page, tmp_path):
 def test_page_runs_on_survey_data(page, tmp_path, shared):
     done = run_page(page, tmp_path, shared)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT / "src").with_suffix("").parts)
+        for path in sorted((ROOT / "src/agnz").rglob("*.py"))
+        if ">>> " in path.read_text(encoding="utf-8")
+    ],
+)
+def test_the_references_examples_run(module, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    found = doctest.testmod(importlib.import_module(module), extraglobs={"agnz": agnz, "np": np})
+    assert found.attempted and not found.failed
 
 
 def test_the_readmes_links_lead_to_files():

@@ -470,7 +470,7 @@ def lf(
 
     Examples
     --------
-    >>> found = agnz.lf("radio.fits", "radio", area=92, flux_limit=0.5, z_bins=[0.1, 0.4, 0.7, 1.0])
+    >>> found = agnz.lf(agnz.example("radio_sources"), "radio", area=20, flux_limit=1, z_bins=[0.1, 0.5, 1])
     """
     run = Run(data, model, pdf=pdf, known_z=known_z, watch=watch, **reading)
     if run.model is None and run.z_range and not run.recompute_pdf():

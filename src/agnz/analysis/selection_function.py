@@ -375,7 +375,7 @@ def completeness(
 
     Examples
     --------
-    >>> found = agnz.completeness("quasar", z_range=(2.2, 3.5), surveys=["sdss"], depth={"u": 22.0})
+    >>> found = agnz.completeness("quasar", z_range=(2.2, 3.5), surveys="sdss", depth={"u": 22}, sources=50)
     """
     selector = load(model)
     if drawn_from is None and not isinstance(selector, TrainedModel):

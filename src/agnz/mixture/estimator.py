@@ -67,8 +67,10 @@ class ExtremeDeconvolution(DensityMixin, BaseEstimator):
 
     Examples
     --------
-    >>> fit = ExtremeDeconvolution(2, random_state=0).fit(X, variances)
-    >>> fit.score_samples(X, variances)
+    >>> X = np.random.default_rng(0).normal(0, 5, (10_000, 1))  # a spread of 3, with errors of 4
+    >>> fit = agnz.ExtremeDeconvolution(1).fit(X, np.full_like(X, 4**2))
+    >>> round(fit.covariances_.item() ** 0.5)
+    3
     """
 
     __metadata_request__fit = _ROW_METADATA

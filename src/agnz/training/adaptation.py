@@ -145,8 +145,8 @@ def adapt(
 
     Examples
     --------
-    >>> model = agnz.adapt("radio", "examples/radio_sources.csv")
-    >>> print(model.adaptation)
+    >>> model = agnz.adapt("radio", agnz.example("radio_sources")[:100])
+    >>> offset = model.adaptation.offsets["w1"]
     >>> model.save("mine.agnz")
     """
     given = {"z_column": z_column, "class_column": class_column, "weight_column": weight_column}

@@ -129,7 +129,7 @@ def train(
 
     Examples
     --------
-    >>> model = agnz.train("examples/radio_sources.csv", bands=["w1", "w2", "w3"])
+    >>> model = agnz.train(agnz.example("radio_sources"), bands=["w1", "w2"], components=8, members=1)
     >>> model.save("wise.agnz")
     """
     arguments = dict(locals())
