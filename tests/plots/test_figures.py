@@ -138,6 +138,13 @@ def test_completeness_has_both_selections(ax):
     assert "W1-W2, W2 < 15" in lines_of(ax)
 
 
+def test_an_adapted_model_is_drawn_before_and_after():
+    figure = plots.figure_of(agnz.adapt("radio", radio_sources()[:40]))
+    assert {"Before", "After"} <= set(lines_of(figure.axes[1]))
+    with pytest.raises(AgnzError, match="no figure of a str"):
+        plots.figure_of("radio")
+
+
 def test_users_text_is_not_read_as_mathematics(ax, tmp_path):
     z = np.linspace(0.1, 1, 20)
     plots.magnitude_redshift(z, 15 + z, classes=[r"$\nonsense{$"] * 20, ax=ax)

@@ -43,7 +43,10 @@ from agnz.photometry.units import FLUX_UNITS
 from agnz.pipeline import check_distinct, open_predictions, open_rows
 from agnz.redshift import MixturePDF, RedshiftPDF
 
-ID_COLUMNS = ("name", "id", "source_name", "source_id", "objid", "designation", "component_name")
+ID_COLUMNS = (
+    "name", "id", "source_name", "source_id", "objid", "designation", "component_name", "iau_name",
+    "sdss_name", "objname", "object_name", "object_id", "objectid", "targetid", "ls_id", "coadd_object_id",
+)  # fmt: skip
 _LONGEST_NAME = 80
 
 #: Entered while the rows are read; what it yields is told of each count of rows done.

@@ -67,6 +67,8 @@ def plot_command(
     truth = Truth(run, z_column, class_column)
     if kind in _SAMPLE_KINDS:
         plot_sample(run, truth, output, kind=kind, plane=options.parse_names(plane), overwrite=overwrite)
+        for note in run.notes if kind == "luminosities" else ():
+            say(note)
         say(f"Wrote {output}.")
         return
     written = plot_sources(

@@ -132,9 +132,10 @@ class Prediction:
         """The first rows, without the finer summaries of p(z), and then the notes."""
         first = self.arrow[:_SHOWN_ROWS]
         shown = first.drop_columns([name for name in result_column_names(first) if _FINE.match(name)])
-        table = to_astropy(shown)
-        for name in result_column_names(shown):
-            table[name].info.format = ".3f" if table[name].dtype.kind == "f" else None
+        table, results = to_astropy(shown), result_column_names(shown)
+        for name, column in table.items():
+            if column.dtype.kind == "f":
+                column.info.format = ".3f" if name in results else ".8g"
         lines = "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
         return lines + "".join(table.pformat(html=True))
 

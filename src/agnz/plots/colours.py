@@ -78,7 +78,7 @@ def _scatter(ax: Axes, plane: Plane, data: Photometry) -> Floats:
         (is_drawn & is_limit, "<", INK if is_single else GREY, "At an upper limit"),
     ):
         if rows.any():
-            size, fade = np.clip(400 / crowd**0.6, 1.5, 60), np.clip(12 / crowd**0.45, 0.15, 1)
+            size, fade = np.clip(400 / crowd**0.6, 1.5, 60), np.clip(6 / crowd**0.42, 0.15, 1)
             look: dict[str, Any] = {"rasterized": crowd > 500, "zorder": 6 if crowd < 200 else 0}
             ax.scatter(
                 points[rows, 0],
@@ -138,7 +138,9 @@ def _class_outlines(
 def _draw_classes(ax: Axes, model: Model, data: Photometry | None, plane: Plane) -> tuple[list[Floats], str]:
     """Contours at the data's magnitudes, and the data. Returns their corners, and the legend's title."""
     brightness, title = None, "Model: 68% and 95%"
-    if data is not None and quantities.by_wavelength(model, data.bands):
+    # Against a magnitude, the whole class is shown.
+    is_of_colours = len(bands_of(*plane)) == 4
+    if data is not None and is_of_colours and quantities.by_wavelength(model, data.bands):
         band = quantities.brightness_band(model, data)
         if (is_seen := np.isfinite(quoted := values_of(band, data))).any():
             low, high = np.floor(np.quantile(quoted[is_seen], [0.16, 0.84])) + np.array([0, 1])
@@ -275,7 +277,12 @@ def _quasars(model: Model, band: str, magnitude: float) -> tuple[Photometry, Flo
         z = np.repeat(steps, _DRAWS_IN_STEP)
         return model.draw(len(z), rng, of_class="qso", z=z, magnitude=magnitude, band=band).photometry, z
     photometry, anywhere = quantities.draw_freely(model, "qso", 300_000, rng)
-    return photometry, np.round(anywhere / _LOCUS_STEP) * _LOCUS_STEP
+    rounded = np.round(anywhere / _LOCUS_STEP) * _LOCUS_STEP
+    # Most are at the survey's limit, so each step keeps the tenth that are nearest in magnitude.
+    order = np.argsort(np.abs(photometry.magnitude(band)[0] - magnitude))
+    in_steps = [order[rounded[order] == step] for step in np.unique(rounded)]
+    kept = np.concatenate([rows[: max(len(rows) // 10, 20)] for rows in in_steps])
+    return photometry[kept], rounded[kept]
 
 
 def _tracks(model: Model, data: Photometry | None, wanted: Sequence[str]) -> tuple[Floats, Floats, Ints]:

@@ -138,7 +138,7 @@ def report(
     title : str, optional
     of_class, z_range, min_probability
         Rank and select the sources as `agnz.select` does. Without them, a saved selection keeps its
-        ranking, a quasar model ranks by P(qso), and any other by the width of p(z).
+        ranking, a quasar model ranks by P(qso), and any other by the relative error in redshift.
     count : int
         How many sources the page holds.
     pure, known_z

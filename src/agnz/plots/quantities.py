@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from agnz.analysis import quoted_magnitudes
+from agnz.analysis.inputs import with_twin
 from agnz.catalogue import as_arrow
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
@@ -137,7 +138,7 @@ def values_of(quantity: str, photometry: Photometry) -> Floats:
 
 def _letter(band: str) -> str:
     """A filter's name within its survey, as astronomers write it."""
-    if band not in BANDS:
+    if band not in BANDS or not can_classify(BANDS[band]):
         return band
     letter = band.split("_")[-1]
     return letter if 3000 < (BANDS[band].wavelength or 0) < 1e4 and "gaia" not in band else letter.upper()
@@ -146,7 +147,8 @@ def _letter(band: str) -> str:
 def band_label(band: str, present: Sequence[str] = ()) -> str:
     """Its letter, after its survey's name if another of the bands `present` has that letter too."""
     letter = _letter(band).replace("KS", "Ks")
-    is_shared = band in BANDS and any(other != band and _letter(other) == _letter(band) for other in present)
+    others = set(present) - set(with_twin(band, present))
+    is_shared = band in BANDS and any(_letter(other) == _letter(band) for other in others)
     return literal(f"{SURVEYS[BANDS[band].survey or ''].title} {letter}" if is_shared else letter)
 
 

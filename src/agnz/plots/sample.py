@@ -231,7 +231,18 @@ def luminosities(table: Any, *, quantity: str | None = None, ax: Axes | None = N
             ax.scatter(z[own], value[own], s=6, color=shade, alpha=fade, linewidths=0, rasterized=True)
             some = np.flatnonzero(own)[:: -(-own.sum() // 30)]
             bars, label = [(value - low)[some], (high - value)[some]], f"{label} redshift: {own.sum():,}"
-            ax.errorbar(z[some], value[some], bars, fmt="o", ms=2.5, lw=0.6, color=shade, label=label)
+            ax.errorbar(
+                z[some],
+                value[some],
+                bars,
+                fmt="o",
+                ms=3.5,
+                lw=0.5,
+                mew=0.5,
+                color=INK,
+                mfc=shade,
+                label=label,
+            )
     ax.yaxis.set_inverted(not is_radio)
     _log_redshift(ax)
     legend(ax, loc="upper left")

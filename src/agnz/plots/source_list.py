@@ -19,6 +19,7 @@ from agnz.analysis import (
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.core.flags import Quality
+from agnz.models.labels import is_redshift
 from agnz.photometry.positions import find_positions
 from agnz.plots.quantities import label_of
 
@@ -71,7 +72,7 @@ class SourceList:
     def ranking(self) -> str:
         if self.criteria or self._saved:
             return f"by {self.criteria or self._saved}"
-        order = "narrowest p(z)" if self._run.z_range else "surest class"
+        order = "smallest relative error in z" if self._run.z_range else "surest class"
         return f"{order} first, with doubtful fits after the rest"
 
     def __len__(self) -> int:
@@ -83,7 +84,9 @@ class SourceList:
         if self._run.z_range and block.has("z_hi68"):
             numbers = {name: block.floats(name) for name in _Z_COLUMNS}
         elif block.pdf is not None:
-            numbers = dict(zip(_Z_COLUMNS, block.pdf.quantile([*_Z_COLUMNS.values()]).T, strict=True))
+            numbers = dict(
+                zip(_Z_COLUMNS, block.pdf.quantile([*_Z_COLUMNS.values()], exact=False).T, strict=True)
+            )
         if self.criteria:
             is_out = np.any(list(self.criteria.ruled_out(block).values()), axis=0)
             chance = self.criteria.probability(block)
@@ -94,7 +97,7 @@ class SourceList:
             score = block.probabilities.max(axis=1, initial=0)
             if numbers:
                 # The p(z) of a likely star may be narrow, but is beside the point.
-                width = np.log1p(numbers["z_hi68"]) - np.log1p(numbers["z_lo68"])
+                width = (numbers["z_hi68"] - numbers["z_lo68"]) / np.maximum(numbers["z_median"], 1e-6)
                 score = block.p_redshift / (1 + width)
             score = score - (block.flags & _DOUBTFUL > 0)
         return block, np.nan_to_num(score, nan=-2.0), numbers
@@ -123,8 +126,8 @@ class SourceList:
         columns["Class"] = np.array([*block.classes, ""], dtype=object)[block.best_class[rows]]
         numbers = {f"p_{name}": block.floats(f"p_{name}") for name in block.classes} | numbers
         if self._truth.z_column or self._run.has_known_z:
-            z = block.floats(self._truth.z_column) if self._truth.z_column else np.nan
-            numbers["Known z"] = np.where(block.is_known, block.known_z, z)
+            z = block.floats(self._truth.z_column) if self._truth.z_column else block.known_z
+            numbers["Known z"] = np.where(block.is_known, block.known_z, np.where(is_redshift(z), z, np.nan))
         columns |= {name: values[rows] for name, values in numbers.items()}
         columns["Flags"] = block.flags[rows]
         if block.pdf is not None:

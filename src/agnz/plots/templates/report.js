@@ -25,7 +25,7 @@ function sketch(letters, knownZ) {
   const steps = Array.from(letters, (letter) => `V${HEIGHT + 97 - letter.charCodeAt(0)}h1`).join("");
   const density = svg("path", { class: "density", d: `M0 ${HEIGHT}${steps}V${HEIGHT}Z` });
   const frame = { viewBox: `0 0 ${bins} ${HEIGHT}`, preserveAspectRatio: "none" };
-  return svg("svg", frame, ...ticks, density, ...(knownZ > 0 ? [line(knownZ, "known")] : []));
+  return svg("svg", frame, ...ticks, ...(knownZ > 0 ? [line(knownZ, "known")] : []), density);
 }
 
 function contentOf(place, rank) {
