@@ -21,7 +21,8 @@ def lines_of(ax):
 
 def test_the_classes_add_up_to_p_of_z(ax):
     prediction = agnz.load("radio").predict(radio_sources())
-    assert plots.pz(prediction, 3, z_true=0.5, ax=ax) is ax
+    undecided = int(np.nanargmin(np.abs(prediction.table["p_lerg"] - 0.5)))
+    assert plots.pz(prediction, undecided, z_true=0.5, ax=ax) is ax
     (z, total), *parts, truth = lines_of(ax).values()
     assert np.trapezoid(total, z) == pytest.approx(1, abs=0.01)
     assert np.trapezoid(np.abs(sum(part[1] for part in parts) - total), z) < 0.02

@@ -229,8 +229,9 @@ def photometry(
     ax.errorbar(x[~is_faint], seen[~is_faint], bars, fmt="o", color=INK, mfc="white", ms=5, label="Measured")
     if is_faint.any():
         ax.plot(x[is_faint], seen[is_faint], "v", color=INK, mfc="white", label="95% limit", zorder=3)
-    reach = np.clip([predicted.max(), predicted.min()], seen.min() - 1.5, seen.max() + 1.5).tolist()
-    ax.set_ylim(max(reach[0], seen.max()) + 0.2, min(reach[1], seen.min()) - 0.2)
+    brightest, faintest = float(seen.min()), float(seen.max())
+    reach = np.clip([predicted.max(), predicted.min()], brightest - 1.5, faintest + 1.5).tolist()
+    ax.set_ylim(max(reach[0], faintest) + 0.2, min(reach[1], brightest) - 0.2)
     legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
     if residual_ax:
         prepare(residual_ax, "", r"Brighter by ($\sigma$)").axhspan(
