@@ -31,7 +31,7 @@ def bent(n, seed):
 
 @pytest.fixture(scope="module")
 def base():
-    return agnz.train(wide(3000, 0), bands=BANDS, components=9, members=2)
+    return agnz.train(wide(3000, 0), bands=BANDS, components=9, members=1)
 
 
 def test_an_offset_and_a_floor_are_recovered_in_their_own_bands(base):
@@ -63,8 +63,8 @@ def test_a_few_rows_of_the_same_population_do_little_harm(base):
 
 
 def test_the_classes_and_bands_that_the_sample_lacks_are_kept(base):
-    rows = Table(wide(2000, 1))
-    rows = rows[(rows["spec_class"] == "BLUE") | (rows["spec_class"] == "Red") & (np.arange(2000) < 300)]
+    rows = Table(wide(700, 1))
+    rows = rows[(rows["spec_class"] == "BLUE") | (rows["spec_class"] == "Red") & (np.arange(700) < 150)]
     rows.remove_columns(["mag_b", "mag_b_err"])
     adapted = agnz.adapt(base, rows)
     shares = dict(zip(adapted.classes, adapted.class_fractions, strict=True))
@@ -89,7 +89,7 @@ def test_rows_with_no_labels_or_strange_ones_keep_their_classes(base):
 def test_the_command_saves_an_ordinary_model_that_can_be_adapted_again(base, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     base.save("base.agnz")
-    Table(bent(100, 1)).write("rows.fits")
+    Table(bent(45, 1)).write("rows.fits")
     assert main(["adapt", "rows.fits", "-m", "base.agnz", "-o", "a.agnz", "--figure", "a.png"]) == 0
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("Offset", "Before", "After", "CRPS"))
@@ -100,7 +100,7 @@ def test_the_command_saves_an_ordinary_model_that_can_be_adapted_again(base, tmp
 
 
 def test_a_built_in_model_gives_the_same_file_on_any_number_of_threads(tmp_path):
-    rows = agnz.simulate(agnz.load("radio"), 60, seed=1)
+    rows = agnz.simulate(agnz.load("radio"), 60, seed=1, bands="w1,w2,radio")
     for threads in (1, 2):
         agnz.set_threads(threads)
         adapted = agnz.adapt("radio", rows)

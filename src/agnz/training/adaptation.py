@@ -27,7 +27,7 @@ from agnz.models.labels import NARROWED, classes_meant
 from agnz.models.trained import TrainedModel
 from agnz.photometry import ReadKeywords
 from agnz.training import fit
-from agnz.training.adjust import STRENGTHS, Adjustment, adjust, problem_for
+from agnz.training.adjust import STRENGTHS, WIDTHS, Adjustment, adjust, problem_for, widened
 from agnz.training.data import FOLDS, ONLY_CLASS, OnTable, TrainingRows, as_tables, map_columns, read_rows
 from agnz.training.recipe import combine_options
 from agnz.training.trainer import Progress, stage
@@ -88,14 +88,34 @@ class AdaptedModel(TrainedModel):
         return self.adaptation._repr_html_()
 
 
-class _Fold(NamedTuple):
-    """Held-out rows, with the answers and (rows, strengths) scores of a model adapted without them."""
+class _Trial(NamedTuple):
+    """Several models' answers for held-out rows, and their (rows, models) scores."""
 
-    rows: TrainingRows
-    offsets: dict[str, float]
     answers: list[Inference]
     crps: Floats
     log_scores: Floats
+
+    @classmethod
+    def of(cls, models: Sequence[TrainedModel], test: TrainingRows) -> _Trial:
+        answers = [model.infer(test.photometry) for model in models]
+        allowed = test.allowed(models[0].classes)
+        z = np.where((allowed & models[0].has_redshift).any(axis=1), test.z, np.nan)
+        crps, log_scores = np.zeros((2, len(test), len(answers)))
+        for at, answer in enumerate(answers):
+            chances = [(answer.class_probabilities * allowed).sum(axis=1)]
+            if answer.pdf is not None:
+                crps[:, at] = np.nan_to_num(answer.pdf.crps(z))
+                chances.append(answer.pdf.density_at(z))
+            log_scores[:, at] = np.nansum(np.log(np.maximum(chances, _LOWEST_CHANCE)), axis=0)
+        return cls(answers, crps * test.weight[:, None], log_scores * test.weight[:, None])
+
+
+class _Fold(NamedTuple):
+    """Held-out rows, the adjustment that was made without them, and its trial at each of `STRENGTHS`."""
+
+    rows: TrainingRows
+    adjustment: Adjustment
+    trial: _Trial
 
 
 def adapt(
@@ -177,12 +197,19 @@ def adapt(
     with stage(progress, "Adapting", FOLDS + 1) as step:
         folds = _cross_validate(start, rows, fold_of, seed, step)
         final = adjust(start, rows, seed)
-        adapted = final.at(STRENGTHS[_best_strength(folds, seed)])
         step()
 
-    # Each fold is scored at the strength that the others favour, so the choice does not flatter the scores.
-    chosen = [_best_strength([other for other in folds if other is not fold], seed) for fold in folds]
-    after = [fold.rows.beside(fold.answers[at]) for fold, at in zip(folds, chosen, strict=True)]
+    # Each fold is scored at the strength and width that the others favour, so as not to flatter the scores.
+    strength, strengths = _choices([fold.trial for fold in folds], seed)
+    trials = [
+        _Trial.of([widened(fold.adjustment.at(STRENGTHS[at]), fold.rows, by) for by in WIDTHS], fold.rows)
+        for fold, at in zip(folds, strengths, strict=True)
+    ]
+    width, widths = _choices(trials, seed)
+    adapted = widened(final.at(STRENGTHS[strength]), rows, WIDTHS[width])
+    after = [
+        fold.rows.beside(trial.answers[at]) for fold, trial, at in zip(folds, trials, widths, strict=True)
+    ]
     before = [fold.rows.beside(base.infer(fold.rows.photometry)) for fold in folds]
     shares = zip(base.class_fractions.tolist(), adapted.class_fractions.tolist(), strict=True)
     adaptation = Adaptation(
@@ -239,7 +266,7 @@ def _absent_classes(adjustment: Adjustment) -> list[str]:
         return []
     return [
         f"No row is of the class {' or '.join(absent)}, whose share stays as it was. If your sources "
-        f"include none, use the model with {option('class_fractions', {absent[0]: 0})}."
+        f"include none, use the model with {option('class_fractions', dict.fromkeys(absent, 0))}."
     ]
 
 
@@ -271,33 +298,26 @@ def _cross_validate(
         adjustment = adjust(model, rows[fold_of != fold], seed)
         tested = np.random.default_rng(seed).permutation(np.flatnonzero(fold_of == fold))
         test = rows[tested[:_MOST_TESTED_IN_A_FOLD]]
-        answers = [adjustment.at(strength).infer(test.photometry) for strength in STRENGTHS]
-        allowed = test.allowed(model.classes)
-        z = np.where((allowed & model.has_redshift).any(axis=1), test.z, np.nan)
-        crps, log_scores = np.zeros((2, len(test), len(answers)))
-        for at, answer in enumerate(answers):
-            chances = [(answer.class_probabilities * allowed).sum(axis=1)]
-            if answer.pdf is not None:
-                crps[:, at] = np.nan_to_num(answer.pdf.crps(z))
-                chances.append(answer.pdf.density_at(z))
-            log_scores[:, at] = np.nansum(np.log(np.maximum(chances, _LOWEST_CHANCE)), axis=0)
+        trial = _Trial.of([adjustment.at(strength) for strength in STRENGTHS], test)
         step()
-        return _Fold(
-            test, adjustment.offsets, answers, crps * test.weight[:, None], log_scores * test.weight[:, None]
-        )
+        return _Fold(test, adjustment, trial)
 
     return list(ordered_map(hold_out, np.unique(fold_of).tolist()))
 
 
-def _best_strength(folds: Sequence[_Fold], seed: int) -> int:
-    """The mean of the best place in `STRENGTHS` over resamples of the rows, which few rows sway less."""
-    crps, log_scores = (
-        np.concatenate([getattr(fold, name) for fold in folds]) for name in ("crps", "log_scores")
-    )
+def _choices(trials: list[_Trial], seed: int) -> tuple[int, list[int]]:
+    """The model that all the trials favour, and for each trial the one that the others do."""
+    return _best(trials, seed), [_best(trials[:at] + trials[at + 1 :], seed) for at in range(len(trials))]
+
+
+def _best(trials: Sequence[_Trial], seed: int) -> int:
+    """The mean of the best model's place over resamples of the rows, which few rows sway less."""
+    crps = np.concatenate([trial.crps for trial in trials])
+    log_scores = np.concatenate([trial.log_scores for trial in trials])
     losses = crps / (crps[crps > 0].mean() if crps.any() else 1.0) - _LOG_SCORE_WEIGHT * log_scores
     resamples = np.random.default_rng(seed).exponential(size=(_RESAMPLES, len(losses)))
     return round((resamples @ losses).argmin(axis=1).mean())
 
 
 def _jackknife_error(folds: Sequence[_Fold], band: str) -> float:
-    return float(np.sqrt((len(folds) - 1) * np.var([fold.offsets[band] for fold in folds])))
+    return float(np.sqrt((len(folds) - 1) * np.var([fold.adjustment.offsets[band] for fold in folds])))

@@ -19,12 +19,14 @@ from agnz.training.data import FEWEST_ROWS, TrainingRows
 from agnz.training.fit import Problem
 from agnz.training.recipe import Recipe
 
-_CALIBRATION_STEPS, _CALIBRATION_ROWS = 8, 1000
+_CALIBRATION_STEPS, _CALIBRATION_ROWS, _WIDTH_ROWS = 8, 1000, 50
 # Offsets are expected within this many magnitudes. The rows that fit worst do not set them, or the floors.
 _LIKELY_OFFSET, _TRIMMED = 0.3, 0.05
-# The model's own weights count as this many rows: within each class, and between classes.
-_COMPONENT_ROWS, _CLASS_ROWS = 30.0, 3.0
-_STEPS, _RATE, _COVARIANCE_ROWS = 10, 0.5, 3.0
+# A sample's own colours mimic an offset of this many magnitudes: as a whole, and in each row.
+_SAMPLE_COLOUR, _ROW_COLOUR = 0.03, 0.7
+# The model counts as this many rows: for its weights within and between classes, and for its error floors.
+_COMPONENT_ROWS, _CLASS_ROWS, _FLOOR_ROWS = 400.0, 3.0, 30.0
+_STEPS, _RATE, _COVARIANCE_ROWS = 10, 0.5, 5.0
 _NEW_MEMBERS, _SMALLEST_SHARE = 4, 0.03
 
 
@@ -36,6 +38,7 @@ class Strength(NamedTuple):
 
 
 STRENGTHS = (Strength(0), Strength(1), *(Strength(2, share) for share in (0.0, 0.03, 0.15, 0.5, 0.9)))
+WIDTHS = (1.0, 1.1, 1.2, 1.35, 1.6)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
 
     offsets, floors = np.zeros((2, model.mixture.dims))
     offsets[dims], floors[dims] = _calibrate(model.mixture.marginal(dims)[is_adjusted], labels, problem, rng)
-    model = model.with_components(_calibrated(model.mixture, offsets, floors))
+    # An offset that is not clearly more than the sample's own colours would add noise if applied whole.
+    doubt = _SAMPLE_COLOUR**2 + _ROW_COLOUR**2 / len(rows)
+    model = model.with_components(_calibrated(model.mixture, offsets**5 / (offsets**4 + doubt**2), floors))
     whole = model.mixture[is_adjusted].normalised()
 
     prior = reweighted = whole.marginal(dims)
@@ -117,6 +122,15 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
         new,
         np.flatnonzero(is_adjusted)[parents],
     )
+
+
+def widened(model: TrainedModel, rows: TrainingRows, factor: float) -> TrainedModel:
+    """With each component's p(z) wider by `factor`, for a source that is measured as the rows are."""
+    dims, seen = model.observe(rows.photometry[:: len(rows) // _WIDTH_ROWS + 1])
+    variances = condition(model.mixture.marginal(dims), seen, targets=[REDSHIFT]).variance[0]
+    covariances = model.mixture.covariances.copy()
+    covariances[:, REDSHIFT, REDSHIFT] += (factor**2 - 1) * np.median(variances, axis=0)
+    return model.with_components(replace(model.mixture, covariances=covariances))
 
 
 def _calibrated(mixture: Mixture, offsets: Floats, floors: Floats) -> Mixture:
@@ -162,7 +176,7 @@ def _calibrate(
         offsets[is_light] -= _centre(offsets[is_light], np.diagonal(information))
         if step:
             information = (precisions**2).mean(axis=0)[free]
-            information = n * information + np.diag(_COMPONENT_ROWS * information.diagonal() + 1e2)
+            information = n * information + np.diag(_FLOOR_ROWS * information.diagonal() + 1e2)
             floors[is_light] += np.linalg.solve(information, np.einsum("kii->i", sums.curvature)[is_light])
             floors = np.maximum(floors, 0.0)
         current = replace(
