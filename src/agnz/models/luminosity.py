@@ -275,12 +275,25 @@ class Luminosities:
             rows = class_probabilities[:, self.quasar_class] >= _LEAST_QUASAR_PROBABILITY
             z = np.full((len(rows), len(_LEVELS)), np.nan)
             z[rows] = _slices(pdf[rows].for_class("qso"), known[rows])
-        continuum, modulus = Continuum.fit(photometry, self.optical, z), self.distances.modulus(z)
+        continuum, modulus = (
+            Continuum.fit(_one_epoch(photometry, self.optical), self.optical, z),
+            self.distances.modulus(z),
+        )
         for name, (wavelength, convention, text) in ABSOLUTE_MAGNITUDES.items():
             offset, error = continuum.offset_at(wavelength)
             typical = typical_quasar().continuum_at(wavelength) + convention
             columns |= _with_interval(name, offset - modulus + typical, error, "mag", text)
         return columns
+
+
+def _one_epoch(photometry: Photometry, bands: Sequence[Band]) -> Photometry:
+    """Without Gaia where a row has other optical bands: quasars vary, and Gaia's broad bands add little."""
+    others = [band.name for band in bands if band.survey != "gaia" and 4000 < (band.wavelength or 0) < 10_000]
+    is_gaia = np.isin(photometry.bands, [band.name for band in bands if band.survey == "gaia"])
+    if not (others and is_gaia.any()):
+        return photometry
+    has_other = np.any([np.isfinite(measured_magnitudes(photometry, name)[0]) for name in others], axis=0)
+    return replace(photometry, flux=np.where(is_gaia[:, None] & has_other, np.nan, photometry.flux))
 
 
 def _slices(pdf: RedshiftPDF, known_z: Floats) -> Floats:
