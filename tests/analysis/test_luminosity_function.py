@@ -181,11 +181,16 @@ def test_a_completeness_curve_undoes_losses_near_the_limit():
 
 def test_quasar_candidates_and_their_selection_function_give_back_the_population():
     model = agnz.load("quasar")
-    quasars = agnz.simulate(model, 4000, of_class="qso", z=(0.8, 3.4), magnitude=(19, 20.7), surveys="sdss")
+    quasars = agnz.simulate(model, 4000, of_class="qso", z=(0.8, 3.4), magnitude=(17.7, 20.7), surveys="sdss")
     cuts = {"brighter_than": {"i": 20.5}, "min_probability": 0.8}
     candidates = agnz.select(quasars, model, of_class="qso", **cuts).table[quasars.colnames]
     grid = agnz.completeness(
-        model, surveys="sdss", z_bins=np.arange(1, 3.3, 0.2), magnitude_bins=[19, 20, 21], **cuts
+        model,
+        surveys="sdss",
+        z_bins=np.arange(1, 3.3, 0.2),
+        magnitude_bins=[18, 19, 20, 21],
+        sources=200,
+        **cuts,
     )
     survey = {
         "area": 100,

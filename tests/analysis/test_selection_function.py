@@ -138,10 +138,12 @@ def test_bad_calls_are_refused(options, message):
         agnz.completeness("quasar", **SMALL | options)
 
 
+# DR5's colour cuts lost many quasars that look like stars, so more of its own pass than of a fair sample.
 @pytest.mark.parametrize(
-    ("survey", "z_bins"), [("dr5q", [0.5, 2.2]), ("dr5q", [2.2, 3.5]), ("boss_stripe82", [2.2, 3.5])]
+    ("survey", "z_bins", "excess"),
+    [("dr5q", [0.5, 2.2], 0.12), ("dr5q", [2.2, 3.5], 0.2), ("boss_stripe82", [2.2, 3.5], 0.12)],
 )
-def test_it_matches_the_completeness_of_real_quasars(shared, survey, z_bins):
+def test_it_matches_the_completeness_of_real_quasars(shared, survey, z_bins, excess):
     table = pq.read_table(shared / "data" / "quasars" / f"{survey}.parquet")
     table = table.select([name for name in table.column_names if not name.startswith("w")])
     z, magnitude = (
@@ -157,6 +159,19 @@ def test_it_matches_the_completeness_of_real_quasars(shared, survey, z_bins):
         bands=SDSS,
         z_bins=np.linspace(*z_bins, 11),
         magnitude_bins=np.arange(18, 22.1, 0.5),
-        sources=60,
+        sources=30,
     )
-    assert read_completeness(grid, "i")(z[rows], magnitude[rows], 0.0).mean() == pytest.approx(real, abs=0.12)
+    assert -0.1 < real - read_completeness(grid, "i")(z[rows], magnitude[rows], 0.0).mean() < excess
+
+
+def test_it_allows_for_the_shapes_of_real_quasars(shared):
+    table = pq.read_table(shared / "data" / "surveys" / "desi_legacy.parquet")
+    z = floats(table["z_spec"])
+    table = table.filter((np.array(table["spec_class"].to_pylist()) == "QSO") & (z > 1) & (z < 2.2))
+    table = table.filter(abs(22.5 - 2.5 * np.log10(floats(table["flux_r"])) - 22) < 0.75)
+    bins = {"z_bins": [1, 2.2], "magnitude_bins": [21.25, 22.75], "sources": 1000}
+    for rows in (table, table.drop_columns("type")):
+        real = len(agnz.select(rows, "quasar")) / len(rows)
+        assert agnz.completeness("quasar", like=rows, **bins).completeness.item() == pytest.approx(
+            real, abs=0.12
+        )

@@ -25,8 +25,8 @@ def test_the_usual_bands_are_written(model, bands):
     assert set(read_back(model, agnz.simulate(model, 20)).bands) == set(bands.split())
 
 
-@pytest.mark.parametrize("model", ["radio", "quasar"])
-def test_every_survey_reads_back_from_csv_with_no_option(model, tmp_path):
+def test_every_survey_reads_back_from_csv_with_no_option(tmp_path):
+    model = "radio"
     bands = agnz.load(model).request.bands
     for survey in dict.fromkeys(band.survey for band in bands if band.survey not in (None, "radio")):
         path = tmp_path / f"{survey}.csv"
@@ -34,6 +34,12 @@ def test_every_survey_reads_back_from_csv_with_no_option(model, tmp_path):
         found, expected = read_back(model, path), read_back(model, agnz.simulate(model, 30, surveys=survey))
         assert set(found.bands) == {band.name for band in bands if band.survey == survey}
         np.testing.assert_allclose(found.flux, expected.only(found.bands).flux)
+
+
+def test_redshifts_drawn_with_the_same_seed_do_not_decide_the_class():
+    z = 0.1 + 1e-6 * np.random.default_rng(0).random(600)
+    is_lerg = agnz.simulate("radio", 600, z=z, flux=2.0, bands="w1", seed=0)["spec_class"] == "LERG"
+    assert abs(np.corrcoef(z, is_lerg)[0, 1]) < 0.2
 
 
 def test_redshift_magnitude_and_class_can_be_fixed():

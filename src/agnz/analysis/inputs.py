@@ -202,7 +202,8 @@ class Run:
             and (unused := unused_redshift_column(self.head, photometry))
         ):
             self.notes.append(
-                f"The redshifts in {unused} were not used; to use them, add {option('known_z', unused)}."
+                f"The redshifts in {unused} were not used in place of p(z); for that, add "
+                f"{option('known_z', unused)}."
             )
 
     def _open(self, **options: Any) -> None:

@@ -382,7 +382,7 @@ def _notes(estimator: _Estimator, sample: _Sources, run: Run) -> list[str]:
             + (
                 "."
                 if population.support > 0.8
-                else ": the photometry is not quite as the model expects. The errors allow for that."
+                else ", since no smooth function explains these rows fully. The errors allow for that."
             )
         )
     elif estimator.known < estimator.census.used:

@@ -156,7 +156,8 @@ class SimulatedSurvey:
                 own, twin, out=np.ones_like(own), where=twin > 0
             )
         # A source lacks the bands that a real one of its brightness lacks.
-        fullest = np.isfinite(detected).sum(axis=1).argmax()
+        is_usual = np.equal(real.bands, self.band_meant(None, model))
+        fullest = (np.isfinite(detected).sum(axis=1) * np.where(is_usual, 1.1, 1.0)).argmax()
         alike = real[_neighbours(detected[fullest], truth.flux[fullest], rng)]
         errors[np.isnan(alike.flux)] = np.nan
         # Where it lies sets the number of stars that it must be told from.
@@ -270,6 +271,9 @@ def simulated_chunks(
         )
     survey, rng = SimulatedSurvey.plan(model, **observing), random_numbers(seed)
     keyword, brightness = ("magnitude", magnitude) if flux is None else ("flux", flux)
+    if z is not None or brightness is not None:
+        # Values that the caller drew with this same seed would otherwise decide each source's class.
+        (rng,) = rng.spawn(1)
     if brightness is not None:
         band = survey.band_meant("radio" if flux is not None else band, model)
         if band == "radio" and flux is None:
