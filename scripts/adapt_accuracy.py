@@ -1,23 +1,18 @@
-"""Measure `agnz.adapt` beside its base model and training from nothing, for docs/adapting.md.
+"""Rewrite the tables of docs/adapting.md: `python -m scripts.adapt_accuracy`."""
 
-python -m scripts.adapt_accuracy FOLDER
-
-FOLDER holds built-in models that were fitted without these samples.
-"""
-
-import sys
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import agnz
 from agnz.core.columns import floats
 from agnz.models import Model
-from agnz.training import sky_fold
-from scripts import SHARED
+from agnz.models.trained import STELLAR_REDSHIFT
+from scripts.builtin.folds import without_survey
+from scripts.builtin.tables import FOLDS, read_table
+from scripts.held_out import in_fold, some_rows
 from scripts.pages import rewrite_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "adapting.md"
@@ -39,13 +34,11 @@ def scores(model: Model, rows: pa.Table) -> np.ndarray:
 
 
 def compare(base: Model, table: pa.Table, size: int | None) -> list[str]:
-    fold = sky_fold(floats(table["ra"])) if "ra" in table.column_names else np.arange(len(table)) % 5
-    is_scored = floats(table["z_spec"]) > 0.002
-    parts = []
-    for held in range(5):
-        rows = table.take(np.random.default_rng(held).permutation(np.flatnonzero(fold != held))[:size])
+    scored, parts = table.filter(floats(table["z_spec"]) > STELLAR_REDSHIFT), []
+    for held in range(FOLDS):
+        rows = some_rows(table.filter(floats(table["fold"]) != held), size, seed=held)
         models = base, agnz.train(rows, labels=LABELS), agnz.adapt(base, rows, labels=LABELS)
-        parts.append([scores(model, table.filter((fold == held) & is_scored)) for model in models])
+        parts.append([scores(model, in_fold(scored, held)) for model in models])
     found = np.concatenate(parts, axis=2)
     found = found[:, :, np.isfinite(found).all(axis=(0, 1))]
     crps = found[:, 0]
@@ -67,12 +60,11 @@ def recovered_offset(base: Model, table: pa.Table, column: str) -> float:
     return after[band].value - before[band].value
 
 
-def main(folder: Path) -> None:
+def main() -> None:
     accuracy = [["Sample", "Rows", "Base", "From nothing", "Adapted", "Lead", "In 68% / 95%"]]
     offsets = [["Sample"], ["Recovered, of 0.1 mag added to r"]]
     for title, name, model, only, column in SAMPLES:
-        base = agnz.load(folder / f"{model}.agnz")
-        table = pq.read_table(SHARED / "data" / "surveys" / f"{name}.parquet")
+        base, table = without_survey(model, name), read_table(name)
         table = table.filter(pc.field("spec_class") == only) if only else table
         for size in SIZES:
             accuracy.append([title, f"{size or round(0.8 * len(table)):,}", *compare(base, table, size)])
@@ -83,4 +75,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -1,43 +1,45 @@
-"""The held-out rows and models that the pages on analyses are measured with."""
-
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+"""The real rows that the analyses are measured on."""
 
 import numpy as np
 import pyarrow as pa
 
-from agnz.analysis import TextTable
 from agnz.core.columns import floats
-from agnz.models.base import Model
-from scripts.builtin.folds import refitted
-from scripts.builtin.surveys import read_table
+from agnz.models.trained import STELLAR_REDSHIFT
+from agnz.photometry import to_table
+from scripts.builtin.tables import read_rows, read_table
 
-DOCS = Path(__file__).parents[1] / "docs"
-WISE_AND_RADIO = [
-    "z_spec",
-    "spec_class",
-    "radio_flux_mjy",
-    *(f"w{n}{kind}" for n in "1234" for kind in ("mpro", "sigmpro")),
-]
+_QUASAR_LABELS = ("QSO", "BLAGN")
 
 
-def markdown(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return TextTable("", list(headers), [list(row) for row in rows]).markdown()
+def with_redshifts(survey: str, *, quasars_only: bool = False) -> pa.Table:
+    """A table's sources beyond the Milky Way that have a spectroscopic redshift."""
+    table = read_table(survey)
+    if survey == "stripe82_spitzer":  # It gives colours, which no reader takes.
+        rows = read_rows(survey)
+        measured = np.array(rows.photometry.bands)[np.isfinite(rows.photometry.flux).any(axis=1)]
+        table = to_table(rows.photometry.only(measured.tolist())).append_column("z_spec", table["z_spec"])
+    is_kept = floats(table["z_spec"]) > STELLAR_REDSHIFT
+    if "spec_class" in table.column_names:
+        labels = np.array(table["spec_class"].to_pylist())
+        is_kept &= np.isin(labels, _QUASAR_LABELS) if quasars_only else labels != "STAR"
+    return table.filter(is_kept)
 
 
-def columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    return table.select([name for name in names if name in table.column_names])
+def in_fold(table: pa.Table, fold: int) -> pa.Table:
+    return table.filter(floats(table["fold"]) == fold)
 
 
-def labelled(table: pa.Table, label: str) -> pa.Table:
-    return table.filter(np.array(table["spec_class"].to_pylist()) == label)
+def some_rows(table: pa.Table, count: int | None, seed: int = 0) -> pa.Table:
+    return table.take(np.sort(np.random.default_rng(seed).permutation(len(table))[:count]))
 
 
-def in_folds(name: str, *folds: int) -> pa.Table:
-    table = read_table(name)
-    return table.filter(np.isin(floats(table["fold"]), folds))
+def wise_and_radio(table: pa.Table) -> pa.Table:
+    """All that most radio samples have."""
+    kept = ("z_spec", "radio_flux_mjy", "ph_qual", "w1", "w2", "w3", "w4")
+    return table.select([name for name in table.column_names if name.startswith(kept)])
 
 
-def held_out_radio() -> Model:
-    """Fitted without folds 0 and 1, which leaves the smaller surveys enough rows to test on."""
-    return refitted("radio", "0-1", lambda _, table: floats(table["fold"]) < 2)
+def without_wise(table: pa.Table) -> pa.Table:
+    return table.select(
+        [name for name in table.column_names if not name.startswith(("w", "flux_w", "flux_ivar_w"))]
+    )

@@ -6,159 +6,135 @@ Every real row is judged by a model that was fitted without its fold, or without
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from astropy.cosmology import Planck18
 
 import agnz
-from agnz.analysis import LuminosityFunction
+from agnz.analysis import quoted_magnitudes
 from agnz.analysis.selection_function import read_completeness
 from agnz.catalogue import as_arrow
 from agnz.core.columns import floats, from_numpy
 from agnz.models import Model
 from agnz.models.luminosity import Distances, k_correction
-from agnz.photometry import BANDS, SDSS, ReadOptions, resolve
-from scripts.builtin import folds
-from scripts.builtin.surveys import read_table
+from agnz.photometry import BANDS, ReadOptions, resolve
+from scripts.builtin.folds import fold_model, without_survey
+from scripts.builtin.tables import FOLDS
+from scripts.held_out import in_fold, some_rows, wise_and_radio, with_redshifts, without_wise
 from scripts.pages import rewrite_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "luminosities.md"
-# Each survey's limit in mJy. The area cancels from every ratio here.
-RADIO_LIMITS = {"stripe82_vla": 0.5, "atlas": 0.1}
+# Each survey's limit in mJy, and its other bands. The area cancels from every ratio here.
+RADIO_SURVEYS = {"stripe82_vla": (0.5, "SDSS"), "atlas_des": (0.1, "DES, IRAC")}
 TITLES = {
     "largess": "LARGESS",
     "stripe82_vla": "Stripe 82",
-    "atlas": "ATLAS",
-    "dr5q": "DR5",
+    "atlas_des": "ATLAS",
+    "dr5q": "SDSS DR5",
     "boss_stripe82": "BOSS",
+    "desi_legacy": "DESI",
 }
 # One binning has few bins of 30 sources, so several are pooled: redshift edges, and the width in dex.
 BINNINGS = [([0.01, 0.3, 0.6, 1, 2], 0.4), ([0.05, 0.2, 0.4, 0.7, 1, 3], 0.5), ([0.01, 0.5, 1, 3], 0.5)]
-FEWEST, SIMULATED_ROWS, SEEDS = 30, 4000, 3
+FEWEST, SIMULATED_ROWS, SEEDS, MOST_ROWS = 30, 4000, 3, 3000
 
 
-def held_out(name: str) -> pa.Table:
-    """The sources of fold 0 that have a redshift."""
-    table = read_table(name)
-    return table.filter((floats(table["fold"]) == 0) & (floats(table["z_spec"]) > 0.002))
+def unseen(name: str, survey: str) -> tuple[Model, pa.Table]:
+    """A model that has seen none of the survey; or for the largest, none of the fifth that is returned."""
+    table = with_redshifts(survey, quasars_only=name == "quasar")
+    if survey in ("dr5q", "largess"):
+        return fold_model(name, 0), some_rows(in_fold(table, 0), MOST_ROWS)
+    return without_survey(name, survey), some_rows(table, MOST_ROWS)
 
 
 def coverage_rows() -> Iterator[list[str]]:
-    for name, surveys, columns in [
-        ("radio", ["largess", "stripe82_vla", "atlas"], ["log_l_radio"]),
-        ("quasar", ["dr5q", "boss_stripe82"], ["abs_mag_1450"]),
+    for name, surveys, column in [
+        ("radio", ["largess", "stripe82_vla", "atlas_des"], "log_l_radio"),
+        ("quasar", ["dr5q", "boss_stripe82", "desi_legacy"], "abs_mag_1450"),
     ]:
-        model = folds.fold_model(name, 0)
         for survey in surveys:
-            table = held_out(survey)
+            model, table = unseen(name, survey)
+            table = wise_and_radio(table) if name == "radio" else table
             found, truth = (model.predict(table, luminosity=True, known_z=z).arrow for z in (None, "z_spec"))
-            for column in columns:
-                low, high = (floats(found[f"{column}_{end}68"]) for end in ("lo", "hi"))
-                central, error = (
-                    floats(truth[column]),
-                    floats(truth[f"{column}_hi68"]) - floats(truth[column]),
-                )
-                # A spectrum gives only the redshift, so the rest of the true value's scatter is simulated.
-                scattered = central + error * np.random.default_rng(0).standard_normal((20, len(table)))
-                shares = (
-                    np.mean((low < true) & (true < high), where=np.isfinite(low + true))
-                    for true in (scattered, central)
-                )
-                yield [
-                    f"{TITLES[survey]}, `{column}`",
-                    f"{len(table):,}",
-                    *(f"{share:.0%}" for share in shares),
-                ]
+            low, high = (floats(found[f"{column}_{end}68"]) for end in ("lo", "hi"))
+            central = floats(truth[column])
+            # A spectrum gives only the redshift, so the rest of the true value's scatter is simulated.
+            deviates = np.random.default_rng(0).standard_normal((20, len(table)))
+            scattered = central + (floats(truth[f"{column}_hi68"]) - central) * deviates
+            shares = (
+                np.mean((low < true) & (true < high), where=np.isfinite(low + true))
+                for true in (scattered, central)
+            )
+            yield [f"{TITLES[survey]}, `{column}`", f"{len(table):,}", *(f"{share:.0%}" for share in shares)]
 
 
 def completeness_rows() -> Iterator[list[str]]:
     """The simulated share is that of the cells in which the real quasars lie."""
-    model, edges = folds.fold_model("quasar", 0), [0.3, 2.2, 3.5, 5.0]
-    for survey in ("dr5q", "boss_stripe82"):
-        table = held_out(survey)
-        table = table.select([name for name in table.column_names if not name.startswith("w")])
-        z, magnitude = (
-            floats(table["z_spec"]),
-            resolve(table, model.request, ReadOptions()).extract(table).magnitude("i")[0],
-        )
-        table = table.append_column("row", from_numpy(np.arange(len(table))))
-        is_selected = np.isin(np.arange(len(table)), agnz.select(table, model, of_class="qso").table["row"])
-        grid = agnz.completeness(
-            model,
-            like=table,
-            bands=SDSS,
-            z_bins=np.arange(3, 51) / 10,
-            magnitude_bins=np.arange(33, 46) / 2,
-            sources=100,
-        )
-        simulated = read_completeness(grid, "i")(z, magnitude, 0.0)
-        cells = []
-        for low, high in pairwise(edges):
+    for survey, band in [("dr5q", "i"), ("boss_stripe82", "i"), ("desi_legacy", "decam_r")]:
+        model, table = unseen("quasar", survey)
+        table = without_wise(table) if band == "i" else table
+        z = floats(table["z_spec"])
+        magnitude = quoted_magnitudes(resolve(table, model.request, ReadOptions()).extract(table), band)
+        numbered = table.append_column("row", from_numpy(np.arange(len(table))))
+        is_selected = np.isin(np.arange(len(table)), agnz.select(numbered, model).table["row"])
+        bins = {"z_bins": np.arange(3, 51) / 10, "magnitude_bins": np.arange(34, 47) / 2}
+        grid = agnz.completeness(model, like=table, band=band, sources=30, **bins)
+        simulated, cells = read_completeness(grid, band)(z, magnitude, 0.0), []
+        for low, high in pairwise([0.3, 2.2, 3.5, 5.0]):
             rows = (z >= low) & (z < high) & np.isfinite(simulated)
-            cells.append(f"{simulated[rows].mean():.0%} / {is_selected[rows].mean():.0%} ({rows.sum():,})")
+            cell = f"{simulated[rows].mean():.0%} / {is_selected[rows].mean():.0%} ({rows.sum():,})"
+            cells.append(cell if rows.sum() >= FEWEST else "-")
         yield [TITLES[survey], *cells]
 
 
-def summary(
-    name: str, found: list[LuminosityFunction], medians: list[LuminosityFunction], truths: list[np.ndarray]
-) -> list[str]:
-    """`truths` are NaN in the bins that are not judged."""
-    phi, error, by_medians, truth = (
-        np.concatenate([each.ravel() for each in arrays])
-        for arrays in (
-            [f.phi[0] for f in found],
-            [f.error[0] for f in found],
-            [f.phi[0] for f in medians],
-            truths,
-        )
-    )
-    judged = np.isfinite(truth)
-    offset, median_offset = (
-        abs(np.log10(np.maximum(each[judged] / truth[judged], 0.1))) for each in (phi, by_medians)
-    )
+def estimates(model: Model, table: pa.Table, **options: Any) -> np.ndarray:
+    """(4, bins): phi, its error from counting, the rest of its error, and phi from median redshifts."""
+    table = table.append_column("medians", model.predict(table).arrow["z_median"])
+    found, medians = (agnz.lf(table, model, known_z=z, **options) for z in (None, "medians"))
+    rest = np.sqrt(np.maximum(found.error**2 - found.poisson_error**2, 0))
+    return np.reshape([found.phi[0], found.poisson_error[0], rest[0], medians.phi[0]], (4, -1))
+
+
+def summary(name: str, found: list[np.ndarray], truths: list[np.ndarray]) -> list[str]:
+    """`found` are `estimates`, and `truths` are NaN in the bins that are not judged."""
+    truth = np.concatenate(truths, axis=None)
+    is_judged = np.isfinite(truth)
+    phi, counting, rest, by_medians = np.hstack(found)[:, is_judged] / truth[is_judged]
+    offset, median_offset = abs(np.log10(np.maximum([phi, by_medians], 0.1)))
     return [
         name,
-        str(judged.sum()),
+        str(is_judged.sum()),
         f"{np.mean(offset < 0.1):.0%} ({np.mean(median_offset < 0.1):.0%})",
         f"{offset.max():.2f} ({median_offset.max():.2f})",
-        f"{np.mean(abs(phi - truth)[judged] < 2 * error[judged]):.0%}",
+        f"{np.mean(abs(phi - 1) < 2 * np.hypot(counting, rest)):.0%}",
     ]
 
 
-def with_medians(model: Model, table: pa.Table) -> pa.Table:
-    return table.append_column("medians", model.predict(table).arrow["z_median"])
-
-
-def real_lf_row(name: str, model: Model, survey: str) -> list[str]:
-    table = with_medians(model, read_table(survey))
-    found, medians, spectroscopic = (
-        [
-            agnz.lf(
-                table,
-                model,
-                area=1,
-                flux_limit=RADIO_LIMITS[survey],
-                z_bins=z_bins,
-                luminosity_bins=np.arange(20, 29, width),
-                known_z=z,
-            )
-            for z_bins, width in BINNINGS
-        ]
-        for z in (None, "medians", "z_spec")
-    )
-    return summary(
-        name,
-        found,
-        medians,
-        [np.where(each.sources[0] >= FEWEST - 1e-3, each.phi[0], np.nan) for each in spectroscopic],
-    )
+def real_lf_row(name: str, parts: list[tuple[Model, pa.Table]], limit: float) -> list[str]:
+    """The survey comes in parts, each with a model that has not seen it. Their densities add."""
+    found, truths = [], []
+    whole = pa.concat_tables(table for _, table in parts)
+    for z_bins, width in BINNINGS:
+        options = {
+            "area": 1,
+            "flux_limit": limit,
+            "z_bins": z_bins,
+            "luminosity_bins": np.arange(20, 29, width),
+        }
+        each = np.array([estimates(model, table, **options) for model, table in parts])
+        found.append(each.sum(axis=0))
+        found[-1][1] = np.linalg.norm(each[:, 1], axis=0)
+        known = agnz.lf(whole, parts[0][0], known_z="z_spec", **options)
+        truths.append(np.where(known.sources[0] >= FEWEST - 1e-3, known.phi[0], np.nan))
+    return summary(name, found, truths)
 
 
 def simulated_lf_row(kind: str, phi: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list[str]:
     """Sources are drawn from `phi`, and given the model's photometry at their redshift and brightness."""
     model, distances = agnz.load(kind), Distances(Planck18)
-    shells = np.linspace(0.005, 3, 1000) if kind == "radio" else np.linspace(0.3, 5, 1000)
+    shells = np.linspace(0.01, 3 if kind == "radio" else 5, 1000)
     z, volumes = (shells[1:] + shells[:-1]) / 2, np.diff(Planck18.comoving_volume(shells).value)
     if kind == "radio":
         z_bins, edges = BINNINGS[0][0], np.arange(20, 28.1, 0.4)
@@ -188,7 +164,7 @@ def simulated_lf_row(kind: str, phi: Callable[[np.ndarray, np.ndarray], np.ndarr
     expected = np.histogram2d(
         z_grid, luminosity_grid, [z_bins, edges], weights=counts.ravel() * area / 41_253
     )[0]
-    found, medians = [], []
+    found = []
     for seed in range(SEEDS):
         chances = (counts * is_seen).ravel()
         cells = np.random.default_rng(seed).choice(len(chances), SIMULATED_ROWS, p=chances / chances.sum())
@@ -198,17 +174,10 @@ def simulated_lf_row(kind: str, phi: Callable[[np.ndarray, np.ndarray], np.ndarr
             if kind == "radio"
             else {"magnitude": drawn, "surveys": "sdss", "of_class": "qso"}
         )
-        table = with_medians(
-            model, as_arrow(agnz.simulate(model, SIMULATED_ROWS, seed=seed, z=z_grid[cells], **source))
-        )
-        for results, known_z in ((found, None), (medians, "medians")):
-            results.append(
-                agnz.lf(
-                    table, model, area=area, z_bins=z_bins, luminosity_bins=edges, known_z=known_z, **options
-                )
-            )
+        table = as_arrow(agnz.simulate(model, SIMULATED_ROWS, seed=seed, z=z_grid[cells], **source))
+        found.append(estimates(model, table, area=area, z_bins=z_bins, luminosity_bins=edges, **options))
     name = "Simulated radio sources, WISE" if kind == "radio" else "Simulated quasars, SDSS"
-    return summary(name, found, medians, [np.where(is_cut | (expected < FEWEST), np.nan, truth)] * SEEDS)
+    return summary(name, found, [np.where(is_cut | (expected < FEWEST), np.nan, truth)] * SEEDS)
 
 
 def radio_function(log_l: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -224,11 +193,12 @@ def quasar_function(magnitude: np.ndarray, z: np.ndarray) -> np.ndarray:
 def lf_rows() -> Iterator[list[str]]:
     yield simulated_lf_row("radio", radio_function)
     yield simulated_lf_row("quasar", quasar_function)
-    for survey in RADIO_LIMITS:
-        yield real_lf_row(
-            f"{TITLES[survey]}, left out of training", folds.without_survey("radio", survey), survey
-        )
-        yield real_lf_row(f"{TITLES[survey]}, in training", agnz.load("radio"), survey)
+    for survey, (limit, others) in RADIO_SURVEYS.items():
+        model, table = unseen("radio", survey)
+        by_fold = [(fold_model("radio", fold), wise_and_radio(in_fold(table, fold))) for fold in range(FOLDS)]
+        yield real_lf_row(f"{TITLES[survey]}, WISE, by fifths", by_fold, limit)
+        yield real_lf_row(f"{TITLES[survey]}, WISE, unseen", [(model, wise_and_radio(table))], limit)
+        yield real_lf_row(f"{TITLES[survey]}, WISE, {others}, unseen", [(model, table)], limit)
 
 
 def main() -> None:

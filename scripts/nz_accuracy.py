@@ -1,136 +1,226 @@
-"""Rewrite the tables of docs/nz-accuracy.md: `python -m scripts.nz_accuracy`."""
+"""Measure the built-in models' N(z) errors on surveys left out in turn: `python -m scripts.nz_accuracy`.
 
-from collections import defaultdict
+It rewrites src/agnz/analysis/model_errors.json and the tables of docs/nz-accuracy.md.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.optimize import minimize
 
 import agnz
-from agnz.catalogue import as_arrow
+from agnz.analysis import Estimate, RedshiftCounter, Run, Weighting
+from agnz.analysis.absorption_survey import ASSOCIATED_KMS, FLASH, Sightlines
+from agnz.analysis.stacking import MEASURED_ERRORS, ModelError, Stack, edges_within
 from agnz.core.columns import floats
-from scripts.builtin.folds import fold_model
-from scripts.held_out import DOCS, WISE_AND_RADIO, columns, held_out_radio, in_folds, labelled
+from agnz.models import Model, Prediction, xdqso
+from scripts import SHARED
+from scripts.builtin.folds import without_survey
+from scripts.held_out import some_rows, wise_and_radio, with_redshifts
 from scripts.pages import rewrite_tables
 
-REPEATS, SAMPLE_ROWS, PARENT_ROWS = 20, 1000, 100_000
-# Coverage is judged in the bins that hold at least this share of the sources.
+PAGE = Path(__file__).parents[1] / "docs" / "nz-accuracy.md"
+XDQSO_FILES = SHARED / "data" / "published" / "xdqso"
+REFITTED = {
+    "radio": ["largess", "stripe82_vla", "g4jy", "atlas_des", "blazars"],
+    "quasar": ["boss_stripe82", "stripe82_spitzer", "quasars_sdss_wise", "desi_legacy", "rosat"],
+    "general": ["desi_legacy", "eboss_red_targets", "galaxies_sdss", "rosat", "boss_stripe82"],
+}
+# Surveys that the published models were not fitted to.
+PUBLISHED = {
+    "glowacki2017": ["stripe82_vla", "g4jy", "atlas_des", "blazars"],
+    "xdqsoz": ["boss_stripe82", "stripe82_vla", "quasars_red"],
+}
+THINNED = {
+    ("radio", "largess"): {
+        "LARGESS x exp(-3z)": lambda z: np.exp(-3 * z),
+        "LARGESS x min(z, 1)^1.5": lambda z: np.minimum(z, 1) ** 1.5,
+    },
+    ("general", "desi_legacy"): {
+        "DESI x exp(-3z)": lambda z: np.exp(-3 * z),
+        "DESI x min(z, 1)^1.5": lambda z: np.minimum(z, 1) ** 1.5,
+    },
+}
+MOST_ROWS, MEMBER_ROWS = 3000, 500
+# Only bins that hold at least this share of the sources are judged.
 FILLED = 0.01
-HEADERS = [
-    "Sample",
-    "Rows",
-    "Prior",
-    "Medians",
-    "Stacked",
-    "Hierarchical",
-    "In 68%",
-    "In 95%",
-    "Stacked, in 95%",
-]
+SIZES = ModelError._fields[:3]
 
 
-def score(model, table: pa.Table, population: tuple[np.ndarray, np.ndarray] | None = None):
-    """The four gaps, and for each filled bin whether it is in each interval."""
-    prediction = model.predict(table)
-    result = agnz.nz(prediction, include="extrapolated", pure=bool(model.redshift_class))
-    z, weights = population or (floats(table["z_spec"]), prediction.pdf.is_valid * 1.0)
-    truth, fit = np.histogram(z, result.edges, weights=weights)[0] / weights.sum(), result.hierarchical
-    estimates = result.prior, result.medians, result.stacked, fit.mean
-    inside = [
-        (fit.lo68 <= truth) & (truth <= fit.hi68),
-        (fit.lo95 <= truth) & (truth <= fit.hi95),
-        np.abs(result.stacked - truth) <= 2 * result.stacked_error,
-    ]
-    return [np.abs(np.cumsum(each - truth)).max() for each in estimates], np.array(inside)[:, truth >= FILLED]
+class Residuals(NamedTuple):
+    """In a sample's filled bins: the misses, the variance from counting, and that of each unit error."""
+
+    miss: np.ndarray
+    counting: np.ndarray
+    unit_variances: np.ndarray
 
 
-def line(name: str, rows: int, gaps, inside: np.ndarray) -> list[str]:
-    return [
-        name,
-        f"{rows:,}",
-        *(f"{gap:.3f}" for gap in gaps),
-        *(f"{share:.0%}" for share in inside.mean(axis=1)),
-    ]
+class Verdict(NamedTuple):
+    """The stack's and the hierarchical estimate's largest gaps, and which filled bins each error covers."""
+
+    gaps: list[float]
+    covered: np.ndarray
+    relative_error: np.ndarray
+    path: Estimate
+    true_path: float
 
 
-def simulated_lines(rng: np.random.Generator):
-    parents = {
-        "radio": agnz.simulate("radio", PARENT_ROWS, bands=["w1", "w2", "w3", "w4", "radio"]),
-        "quasar": agnz.simulate("quasar", PARENT_ROWS, bands=[*"ugriz"], class_fractions={"qso": 0.999}),
-    }
-    for name, words, chance in [
-        ("radio", "no shift", np.ones_like),
-        ("radio", "higher: min(z, 1.5)^1.5", lambda z: np.minimum(z, 1.5) ** 1.5),
-        ("radio", "lower: exp(-4z)", lambda z: np.exp(-4 * z)),
-        ("radio", "only 0.4 < z < 1", lambda z: 1.0 * ((z > 0.4) & (z < 1))),
-        ("quasar", "no shift", np.ones_like),
-        ("quasar", "z = 2.7 +- 0.6", lambda z: np.exp(-0.5 * ((z - 2.7) / 0.6) ** 2)),
-        ("quasar", "lower: exp(-1.5z)", lambda z: np.exp(-1.5 * z)),
-    ]:
-        model, parent = agnz.load(name), as_arrow(parents[name])
-        z = np.nan_to_num(floats(parent["z_spec"]))
-        weights = chance(z) * (z > 0)
-        picks = rng.choice(len(z), (REPEATS, SAMPLE_ROWS), p=weights / weights.sum())
-        gaps, inside = zip(*(score(model, parent.take(rows), (z, weights)) for rows in picks), strict=True)
-        yield line(f"`{name}`, {words}", SAMPLE_ROWS, np.mean(gaps, axis=0), np.hstack(inside))
+def versions(name: str, survey: str) -> list[pa.Table]:
+    """A radio survey is run on WISE and the radio flux, and again with its other bands if it has any."""
+    table = with_redshifts(survey, quasars_only=name in ("quasar", "xdqsoz"))
+    if name not in ("radio", "glowacki2017"):
+        return [table]
+    return [wise_and_radio(table), *[table] * (name == "radio" and survey != "g4jy")]
 
 
-def thin(table: pa.Table, chance, rng: np.random.Generator) -> pa.Table:
-    weights = chance(floats(table["z_spec"]))
-    return table.filter(rng.random(len(table)) < weights / weights.max())
+def counted(model: Model, table: pa.Table) -> Prediction:
+    """Some of the rows that `nz` uses by default."""
+    prediction = model.predict(some_rows(table, MOST_ROWS))
+    is_extrapolated = floats(prediction.arrow["quality_flags"]).astype(int) & agnz.Quality.EXTRAPOLATED > 0
+    return prediction[prediction.pdf.is_valid & ~is_extrapolated]
 
 
-def radio_samples(folds: list[int], rng: np.random.Generator) -> dict[str, pa.Table]:
-    largess, stripe82, g4jy, atlas = (
-        columns(in_folds(name, *folds), WISE_AND_RADIO)
-        for name in ("largess", "stripe82_vla", "g4jy", "atlas")
+def stack_of(prediction: Prediction) -> tuple[Stack, np.ndarray]:
+    edges = edges_within(prediction.meta["z_range"])
+    probabilities = prediction.pdf.bin_probabilities(edges)
+    probabilities = probabilities[prediction.pdf.is_valid]
+    return Stack.of(np.ones(len(probabilities)), probabilities, probabilities), edges
+
+
+def residuals(stack: Stack, edges: np.ndarray, shares: np.ndarray, counting: np.ndarray) -> Residuals:
+    filled, bins = np.maximum(shares, stack.mean) >= FILLED, np.eye(len(shares))
+    units = [np.diag(stack.model_covariance(edges, bins, ModelError(*unit))) for unit in np.eye(len(SIZES))]
+    return Residuals((shares - stack.mean)[filled], counting[filled], np.array(units)[:, filled])
+
+
+def against_truth(prediction: Prediction) -> Residuals:
+    stack, edges = stack_of(prediction)
+    truth = np.histogram(floats(prediction.arrow["z_spec"]), edges)[0] / len(prediction)
+    return residuals(stack, edges, truth, np.diag(stack.counting_covariance()))
+
+
+def among_members(model: Model, table: pa.Table) -> Iterator[Residuals]:
+    """Each member's stack against that of them all."""
+    stack, edges = stack_of(prediction := model.predict(table))
+    photometry = prediction.origin.column_map.extract(table)
+    for member in model.members():
+        shares = np.nanmean(member.infer(photometry).pdf.bin_probabilities(edges), axis=0)
+        yield residuals(stack, edges, shares, np.full(len(shares), 1e-8))
+
+
+def fit_sizes(samples: list[Residuals]) -> np.ndarray:
+    """The sizes under which the misses are likeliest. Each sample counts the same."""
+
+    def cost(log_sizes: np.ndarray) -> float:
+        variances = [np.exp(2 * log_sizes) @ each.unit_variances + each.counting for each in samples]
+        return sum(np.mean(np.log(v) + each.miss**2 / v) for each, v in zip(samples, variances, strict=True))
+
+    return np.exp(minimize(cost, np.log([0.5, 0.3, 0.02]), method="Nelder-Mead").x)
+
+
+def judge(prediction: Prediction, error: ModelError) -> Verdict:
+    run, z = Run(prediction), floats(prediction.arrow["z_spec"])
+    weighting = Weighting(run, pure=run.redshift_classes != run.classes)
+    counter, sightlines = RedshiftCounter(run, weighting), Sightlines(run.z_range, FLASH, ASSOCIATED_KMS)
+    run.feed(counter)
+    for measured in run.map(lambda rows: sightlines.measure(rows, weighting.weigh(rows))[1]):
+        sightlines.add(measured)
+    result = counter.result(error=error)
+    truth, fit = np.histogram(z, result.edges)[0] / len(z), result.hierarchical
+    miss, filled = np.abs(result.stacked - truth), truth >= FILLED
+    counting = np.sqrt(result.stacked_error**2 - result.model_error**2)
+    covered = [miss <= 2 * counting, miss <= result.stacked_error, miss <= 2 * result.stacked_error]
+    covered.append((fit.lo95 <= truth) & (truth <= fit.hi95) if fit else np.full(len(truth), np.nan))
+    return Verdict(
+        [np.abs(np.cumsum(each - truth)).max() for each in (result.stacked, fit.mean if fit else np.nan)],
+        np.array(covered)[:, filled],
+        (result.stacked_error / result.stacked)[filled],
+        sightlines.totals(error)[0],
+        sightlines.at(z)[:, 0].sum(),
     )
-    colour = floats(largess["w1mpro"]) - floats(largess["w2mpro"])
-    return {
-        "LARGESS, thinned by min(z, 1)^1.5": thin(largess, lambda z: np.minimum(z, 1) ** 1.5, rng),
-        "LARGESS, thinned by exp(-3z)": thin(largess, lambda z: np.exp(-3 * z), rng),
-        "LARGESS": largess,
-        "LARGESS, W1 > 15": largess.filter(floats(largess["w1mpro"]) > 15),
-        "LARGESS, over 20 mJy": largess.filter(floats(largess["radio_flux_mjy"]) > 20),
-        "LARGESS, W1 - W2 > 0.8": largess.filter(colour > 0.8),
-        "LARGESS, W1 - W2 < 0.3": largess.filter(colour < 0.3),
-        "Stripe 82 VLA": stripe82,
-        "G4Jy": g4jy,
-        "ATLAS": atlas,
-    }
 
 
-def quasar_samples(fold: int, rng: np.random.Generator) -> dict[str, pa.Table]:
-    dr5 = in_folds("dr5q", fold)
-    return {
-        "DR5 quasars, thinned by exp(-1.5z)": thin(dr5, lambda z: np.exp(-1.5 * z), rng),
-        "DR5 quasars, thinned by min(z, 3)^2": thin(dr5, lambda z: np.minimum(z, 3) ** 2, rng),
-        "DR5 quasars": dr5,
-        "BOSS quasars": labelled(in_folds("boss_stripe82", fold), "QSO"),
-    }
+def share(hits: np.ndarray) -> str:
+    return f"{np.mean(hits):.0%}".replace("nan%", "-")
 
 
-def real_lines(runs):
-    """A line for each sample of the (model, samples) `runs`, averaged over those that have it."""
-    scores = defaultdict(list)
-    for model, samples in runs:
-        for name, table in samples.items():
-            scores[name].append((len(table), *score(model, table)))
-    scores["All"] = [each for found in scores.values() for each in found]
-    for name, found in scores.items():
-        rows, gaps, inside = zip(*found, strict=True)
-        yield line(name, round(np.mean(rows)), np.mean(gaps, axis=0), np.hstack(inside))
+def summary_line(name: str, verdicts: list[Verdict]) -> list[str]:
+    covered = np.hstack([each.covered for each in verdicts])
+    paths = sum(abs(each.path.value - each.true_path) <= 2 * each.path.error for each in verdicts)
+    typical = np.median(np.concatenate([each.relative_error for each in verdicts]))
+    return [
+        f"`{name}`",
+        str(covered.shape[1]),
+        f"{typical:.0%}",
+        *map(share, covered),
+        f"{paths} of {len(verdicts)}",
+    ]
+
+
+def measure(name: str, surveys: list[str]) -> tuple[np.ndarray, list[Verdict], list[list[str]]]:
+    """A model's errors, their verdict on each sample, and the lines of the table of gaps."""
+    if name in REFITTED:
+        models = {survey: without_survey(name, survey) for survey in surveys}
+    else:
+        published = xdqso.load(name, directory=XDQSO_FILES) if name == "xdqsoz" else agnz.load(name)
+        models = dict.fromkeys(surveys, published)
+    samples = [(survey, table) for survey in surveys for table in versions(name, survey)]
+    predictions = [(survey, counted(models[survey], table)) for survey, table in samples]
+    misses = [(survey, against_truth(prediction)) for survey, prediction in predictions]
+    spreads = [
+        (survey, each)
+        for survey, table in (samples if name in REFITTED else ())
+        for each in among_members(models[survey], some_rows(table, MEMBER_ROWS))
+    ]
+
+    def sizes(without: str = "") -> np.ndarray:
+        parts = ([each for survey, each in part if survey != without] for part in (misses, spreads))
+        return np.linalg.norm([fit_sizes(part) for part in parts if part], axis=0)
+
+    # Each survey is judged by errors that were measured without it.
+    errors = {survey: ModelError(*sizes(without=survey)) for survey in surveys}
+    verdicts = [judge(prediction, errors[survey]) for survey, prediction in predictions]
+    gaps = {"Whole surveys": np.mean([each.gaps for each in verdicts], axis=0)} if name in REFITTED else {}
+    for (survey, prediction), verdict in zip(predictions, verdicts, strict=True):
+        path = f"path {verdict.path.value:.0f} +- {verdict.path.error:.0f}, truly {verdict.true_path:.0f}"
+        print(survey, len(prediction), *summary_line(name, [verdict]), path, np.round(verdict.gaps, 3))
+    for survey in surveys:
+        for words, chance in THINNED.get((name, survey), {}).items():
+            table = versions(name, survey)[0]
+            odds = chance(floats(table["z_spec"]))
+            kept = table.filter(np.random.default_rng(1).random(len(odds)) < odds / odds.max())
+            gaps[words] = judge(counted(models[survey], kept), errors[survey]).gaps
+    lines = [[f"`{name}`", words, *(f"{gap:.3f}" for gap in both)] for words, both in gaps.items()]
+    return sizes(), verdicts, lines
 
 
 def main() -> None:
-    rng = np.random.default_rng(1)
-    tuned = [
-        (held_out_radio(), radio_samples([0, 1], rng)),
-        (fold_model("quasar", 0), quasar_samples(0, rng)),
+    measured, summaries, thinned = {}, [], []
+    for name, surveys in (REFITTED | PUBLISHED).items():
+        measured[name], verdicts, lines = measure(name, surveys)
+        summaries.append(summary_line(name, verdicts))
+        thinned += lines
+    measured["other"] = np.max([measured[name] for name in REFITTED], axis=0)
+    record = {
+        name: dict(zip(SIZES, sizes.round(3).tolist(), strict=True)) for name, sizes in measured.items()
+    }
+    Path(str(MEASURED_ERRORS)).write_text(json.dumps(record, indent=2) + "\n")
+    coverage = [
+        "Model",
+        "Bins",
+        "Typical error",
+        "Counting alone, 2 sigma",
+        "1 sigma",
+        "2 sigma",
+        "Hierarchical, 95%",
+        "Paths, 2 sigma",
     ]
-    fresh = [(fold_model("radio", fold), radio_samples([fold], rng)) for fold in (2, 3, 4)]
-    fresh.append((fold_model("quasar", 1), quasar_samples(1, rng)))
-    lines = {"fresh": real_lines(fresh), "tuned": real_lines(tuned), "simulated": simulated_lines(rng)}
-    rewrite_tables(DOCS / "nz-accuracy.md", ((name, [HEADERS, *rows]) for name, rows in lines.items()))
+    gap_headers = ["Model", "Sample", "Stacked", "Hierarchical"]
+    rewrite_tables(PAGE, [("coverage", [coverage, *summaries]), ("gaps", [gap_headers, *thinned])])
 
 
 if __name__ == "__main__":
