@@ -134,13 +134,15 @@ def show_reading(column_map: ColumnMap, sample: pa.Table, n_rows: int | None = N
 def show_counts(column_map: ColumnMap, counts: Ints, title: str, *, stdout: bool = False) -> None:
     """A line for each band that was found. `counts` is as from `Photometry.counts`."""
     records = column_map.to_dict()["bands"]
+    is_given = column_map.radio and column_map.radio.index is not None
+    index_origin = "as given" if is_given else "from the radio fluxes"
     everywhere = {one.band for one in column_map.readings if one.rows not in ("north", "south")}
     rows = []
     for band, numbers in zip(column_map.bands, counts.tolist(), strict=True):
         # The other hemisphere's filters, or an index that no row's fluxes give.
         if band not in everywhere and not any(numbers[:2]):
             continue
-        column, error, system, *_ = records.get(band, {0: "-", 1: "-", 2: "from the radio fluxes"}).values()
+        column, error, system, *_ = records[band].values() if band in records else ("-", "-", index_origin)
         rows.append([band, column, error or "-", system, *map("{:,}".format, numbers)])
     headers = ["band", "column", "error", "system", "measured", "limits", "missing"]
     show_table(headers, rows, title=title, stdout=stdout)

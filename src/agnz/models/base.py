@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,16 @@ class PredictKeywords(ReadKeywords, total=False):
     known_z: str | None
     luminosity: bool
     cosmology: Any
+
+
+class DrawKeywords(TypedDict, total=False):
+    """The keywords of `Model.draw`, for the models that take only some of them."""
+
+    class_fractions: Any
+    of_class: str | None
+    z: float | Floats | None
+    magnitude: float | Floats | None
+    band: str | None
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ def read_curve(path: PathLike) -> tuple[Floats, Floats]:
             raise ValueError(f"it is over {LARGEST_CURVE_BYTES // 10**6} MB")
         with warnings.catch_warnings(action="ignore"):
             table = Table.read(Path(path), format="ascii" if is_text else None)
+        if len(table.columns) < 2:
+            raise ValueError("it has only one column")
         wavelength, response = (
             np.ma.filled(column.astype(float), np.nan) for column in table.columns[:2].values()
         )

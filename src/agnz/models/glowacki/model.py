@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 from numbers import Real
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from agnz.core.arrays import Floats
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
-from agnz.models.base import Draws, Model
+from agnz.models.base import DrawKeywords, Draws, Model
 from agnz.models.glowacki.classifiers import DiscriminantClassifier, KernelClassifier
 from agnz.models.glowacki.estimators import (
     W1,
@@ -143,7 +143,7 @@ class GlowackiModel(Model):
         shares, cells = self._population()
         return shares @ np.nan_to_num(cells.bin_probabilities(edges))
 
-    def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
+    def draw(self, n: int, rng: np.random.Generator, **options: Unpack[DrawKeywords]) -> Draws:
         """From that population. Its colours keep the scatter that noise gave the training sample."""
         if given := [keyword for keyword, value in options.items() if value is not None]:
             raise AgnzError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.mixture import Mixture, Observations, Posterior, condition
-from agnz.models.base import Draws, Model
+from agnz.models.base import DrawKeywords, Draws, Model
 from agnz.models.prediction import Column, Inference
 from agnz.models.storage import (
     Arrays,
@@ -182,7 +182,7 @@ class XDQSO(Model):
         )
         return counts @ pdf.bin_probabilities(edges) / counts.sum()
 
-    def draw(self, n: int, rng: np.random.Generator, **options: Any) -> Draws:
+    def draw(self, n: int, rng: np.random.Generator, **options: Unpack[DrawKeywords]) -> Draws:
         """Field sources, in the widest fit's bands. `class_fractions={"qso": 1}` overrules the counts."""
         fractions, of_class = options.pop("class_fractions", None), options.pop("of_class", None)
         if given := [keyword for keyword, value in options.items() if value is not None]:
