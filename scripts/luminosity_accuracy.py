@@ -13,13 +13,12 @@ import pyarrow as pa
 from astropy.cosmology import Planck18
 
 import agnz
-from agnz.analysis import quoted_magnitudes
 from agnz.analysis.selection_function import read_completeness
 from agnz.catalogue import as_arrow
 from agnz.core.columns import floats, from_numpy
 from agnz.models import Model
 from agnz.models.luminosity import Distances, k_correction
-from agnz.photometry import BANDS, ReadOptions, resolve
+from agnz.photometry import BANDS, ReadOptions, quoted_magnitudes, resolve
 from scripts.builtin.folds import fold_model, without_survey
 from scripts.builtin.tables import FOLDS
 from scripts.held_out import in_fold, some_rows, wise_and_radio, with_redshifts, without_wise

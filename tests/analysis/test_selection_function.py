@@ -175,3 +175,15 @@ def test_it_allows_for_the_shapes_of_real_quasars(shared):
         assert agnz.completeness("quasar", like=rows, **bins).completeness.item() == pytest.approx(
             real, abs=0.12
         )
+
+
+def test_letters_and_survey_names_mean_what_a_catalogue_has():
+    bands = "decam_g,decam_r,bass_g,bass_r,gaia_g"
+    like = agnz.simulate("general", 200, of_class="qso", magnitude=(19, 21), bands=bands)
+    for name in like.colnames:
+        if name.startswith(("decam", "bass")):
+            like[name][name.startswith("bass") :: 2] = np.nan
+    grid = {"z_bins": [1, 2], "magnitude_bins": [19, 19.5, 20.5, 21], "sources": 100}
+    found = agnz.completeness("general", like=like, brighter_than={"r": 20}, cuts="g - r < 9", **grid)
+    assert found.completeness[0] == pytest.approx([1, 0.5, 0], abs=0.15)
+    assert agnz.completeness("general", surveys="des,allwise", depth={"des": 24}, **grid).band == "decam_i"

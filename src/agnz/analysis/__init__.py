@@ -7,34 +7,24 @@ from agnz.analysis.absorption_survey import (
     probability_behind,
     redshift_path,
 )
+from agnz.analysis.brightness import bands_read, magnitude_reader, reference_band
 from agnz.analysis.evaluation import (
-    OUTLIER,
     Comparison,
     Evaluation,
     Evaluator,
-    Pit,
     compare,
     evaluate,
     score_inferences,
 )
-from agnz.analysis.inputs import (
-    ID_COLUMNS,
-    PredictedRows,
-    Run,
-    Truth,
-    Watch,
-    bands_read,
-    magnitude_reader,
-    quoted_magnitudes,
-    reference_band,
-    source_names,
-)
+from agnz.analysis.inputs import ID_COLUMNS, PredictedRows, Run, Watch, source_names
 from agnz.analysis.luminosity_function import LuminosityFunction, lf
 from agnz.analysis.redshift_counts import RedshiftCounter, RedshiftDistribution, nz
 from agnz.analysis.results import Summary, TextTable, number, percent, range_label
+from agnz.analysis.scores import OUTLIER, Pit
 from agnz.analysis.selection import COLOUR_CUT, COLOUR_NAME, Criteria, Selection, select
 from agnz.analysis.selection_function import SelectionFunction, completeness
 from agnz.analysis.statistics import Estimate, Reservoir
+from agnz.analysis.truth import Truth
 from agnz.analysis.weights import Weighting
 
 __all__ = [
@@ -74,7 +64,6 @@ __all__ = [
     "nz",
     "percent",
     "probability_behind",
-    "quoted_magnitudes",
     "range_label",
     "redshift_path",
     "reference_band",

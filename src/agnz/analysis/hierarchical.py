@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from agnz.analysis.inputs import PredictedRows, Run, bands_read, quoted_magnitudes, reference_band, with_twin
+from agnz.analysis.brightness import bands_read, reference_band
+from agnz.analysis.inputs import PredictedRows, Run
 from agnz.analysis.stacking import ModelError, Stack, bin_centres, correlation, in_bins
 from agnz.analysis.statistics import Reservoir, Sorted, posterior_peak
 from agnz.core.arrays import Floats, Ints
@@ -24,7 +25,7 @@ from agnz.core.columns import from_numpy
 from agnz.core.errors import AgnzError, option
 from agnz.models import Model
 from agnz.models.prediction import INTERVALS
-from agnz.photometry import Photometry
+from agnz.photometry import Photometry, quoted_magnitudes, with_twin
 
 DRAWS = 1000
 #: No model is exact, so no sample counts for more than this many rows when w is fitted.

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Unpack
+from typing import Any, Protocol, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -19,27 +19,16 @@ from agnz.core.files import PathLike
 from agnz.core.flags import Quality
 from agnz.models import BUILT_IN, Model, Prediction, Predictor, load, result_column_names
 from agnz.models.labels import (
-    CLASS_COLUMNS,
-    Z_COLUMNS,
     classes_meant,
     distinct_texts,
     is_redshift,
     known_redshift_column,
-    label_of,
     unused_redshift_column,
 )
 from agnz.photometry import (
-    BANDS,
-    SURVEYS,
-    WISE,
     ColumnMap,
-    Photometry,
     ReadKeywords,
-    ReadOptions,
-    Request,
-    resolve,
 )
-from agnz.photometry.units import FLUX_UNITS
 from agnz.pipeline import check_distinct, open_predictions, open_rows
 from agnz.redshift import MixturePDF, RedshiftPDF
 
@@ -51,7 +40,6 @@ _LONGEST_NAME = 80
 
 #: Entered while the rows are read; what it yields is told of each count of rows done.
 type Watch = Callable[[Run], AbstractContextManager[Callable[[int], None]]]
-type Reader = Callable[[PredictedRows], Floats]
 
 
 class PredictedRows:
@@ -445,138 +433,3 @@ def source_names(column: pa.ChunkedArray, rows: Ints) -> list[str]:
     """Identifiers as text, cut to a length that suits a title or a list."""
     texts, index = distinct_texts(column.take(from_numpy(rows)))
     return [texts[position][:_LONGEST_NAME] for position in index]
-
-
-class Known(NamedTuple):
-    """For n rows: `z`, NaN where it cannot test p(z); and an index into `labels`, where "" is no label."""
-
-    z: Floats
-    labels: list[str]
-    label_index: Ints
-    allowed: Bools  # (labels, classes)
-
-    @classmethod
-    def of(cls, z: Floats, texts: list[str], index: Ints, model: Model | Run) -> Known:
-        labels = [label_of(text) for text in texts]
-        allowed = np.array([classes_meant(label, model.classes) for label in labels], dtype=bool)
-        assumed = model.redshift_class
-        tests_redshift = np.array(
-            [
-                classes_meant(label, (assumed,))[0] if label and assumed else label != "star"
-                for label in labels
-            ],
-            dtype=bool,
-        )
-        z = np.where(tests_redshift[index] & is_redshift(z), z, np.nan)
-        return cls(z, labels, index, allowed.reshape(len(labels), len(model.classes)))
-
-    def has_label(self) -> Bools:
-        return np.array([bool(label) for label in self.labels], dtype=bool)[self.label_index]
-
-    def is_star(self) -> Bools:
-        return np.array([label == "star" for label in self.labels], dtype=bool)[self.label_index]
-
-
-class Truth:
-    """The columns of true redshifts and classes. None finds the usual ones, and "none" declines them."""
-
-    def __init__(self, run: Run, z_column: str | None, class_column: str | None) -> None:
-        def find(given: str | None, usual: Sequence[str], keyword: str) -> str | None:
-            is_declined = given is not None and given.strip().lower() == "none"
-            return None if is_declined else run.column(given, *usual, asked_by=keyword)
-
-        self._run = run
-        self.z_column = find(z_column, Z_COLUMNS, "z_column")
-        self.class_column = find(class_column, CLASS_COLUMNS, "class_column")
-
-    def __bool__(self) -> bool:
-        return bool(self.z_column or self.class_column)
-
-    def read(self, rows: PredictedRows) -> Known:
-        z = rows.floats(self.z_column) if self.z_column else np.full(len(rows), np.nan)
-        if not self.class_column:
-            return Known.of(z, [""], np.zeros(len(rows), dtype=np.int32), self._run)
-        return Known.of(z, *distinct_texts(rows.table[self.class_column]), self._run)
-
-
-def with_twin(band: str, present: Sequence[str]) -> list[str]:
-    """The band, then its twin if that is present: Legacy Surveys rows are in one or the other."""
-    north = SURVEYS["legacy"].north
-    twin = north.get(band) or next((south for south in north if north[south] == band), "")
-    return [band, twin] if twin in present else [band]
-
-
-def quoted_magnitudes(photometry: Photometry, band: str) -> Floats:
-    """Dereddened, in Vega for WISE and otherwise AB. An upper limit counts as its value."""
-    own, *twin = (
-        photometry.magnitude(name, "vega" if name in WISE else "ab")[0]
-        for name in with_twin(band, photometry.bands)
-    )
-    return np.where(np.isnan(own), twin[0], own) if twin else own
-
-
-def bands_read(run: Run) -> list[str]:
-    return list(run.meta.get("column_map", {}).get("bands", ()))
-
-
-def _is_for_optical_sources(run: Run) -> bool:
-    return "star" in run.classes and "lerg" not in run.classes
-
-
-def reference_band(run: Run) -> str:
-    """The band meant by "magnitude": W1 for radio sources, else a red optical one, else the first read."""
-    read = [band for band in bands_read(run) if band not in ("radio", "spectral_index")]
-    optical = [band for letter in "irg" for band in read or "i" if band.split("_")[-1] == letter]
-    preferred = [*optical, "w1"] if _is_for_optical_sources(run) else ["w1", *optical]
-    return next(band for band in (*preferred, *read) if band in read or not read)
-
-
-def band_column_map(run: Run, band: str, column: str | None = None) -> ColumnMap:
-    """How to read just one band: as the model reads it, if it does. A radio `column` is not scaled."""
-    run.find_model()
-    known = BANDS | {each.name: each for each in (run.model.request.bands if run.model else ())}
-    if band not in known:
-        raise AgnzError(f"there is no band {band!r}; the bands read are {', '.join(bands_read(run))}")
-    options = ReadOptions(**run.reading).with_mapping_file()
-    if column:
-        options = replace(options, columns={**options.columns, band: column}, frequency=1400.0)
-    aperture = run.model.request.aperture if run.model else "psf" if _is_for_optical_sources(run) else "model"
-    if run.column_map and not column and band in bands_read(run):
-        column_map = run.column_map.only(with_twin(band, bands_read(run)))
-    else:
-        column_map = resolve(run.head, Request((known[band],), aperture), options, strict=False)
-    run.read_columns(column_map)
-    return column_map
-
-
-def band_meant(run: Run, name: str) -> str:
-    """A band that was read, by its name or, where no other survey has such a filter, by its letter."""
-    read = bands_read(run)
-    alike = [band for band in read if band.split("_")[-1] == name]
-    return alike[0] if alike and name not in read and set(alike) <= set(with_twin(alike[0], read)) else name
-
-
-def magnitude_reader(run: Run, name: str) -> Reader:
-    band = band_meant(run, name)
-    column_map = band_column_map(run, band)
-    return lambda rows: quoted_magnitudes(column_map.extract(rows.table), band)
-
-
-def radio_flux_reader(run: Run, column: str | None, *, required: bool) -> Reader | None:
-    """In mJy: at 1.4 GHz, or as measured for a `column` such as `S843:Jy`. None if there is no flux."""
-    try:
-        column_map = band_column_map(run, "radio", column)
-    except AgnzError:
-        if column:
-            raise
-        if required:
-            remedy = option("flux_column", "COLUMN:mJy")
-            raise AgnzError(f"a flux cut needs a radio flux; name it with {remedy}") from None
-        return None
-
-    def read(rows: PredictedRows) -> Floats:
-        photometry = column_map.extract(rows.table)
-        # Rounded, so that a flux of exactly the cut still passes after the change of unit and back.
-        return np.round(photometry.flux[photometry.index("radio")] / FLUX_UNITS["mJy"], 8)
-
-    return read

@@ -480,7 +480,8 @@ def lf(
     limit = Limit(run, flux_limit, magnitude_limit, quantity, cosmology)
     bins = Bins(limit, area, run.require_pdf("a luminosity function"), z_bins, luminosity_bins)
     table = read_completeness(completeness, limit.band.name)
-    weighting = Weighting(run, weight=weight, include=[*listed_names(include), "extrapolated"], pure=pure)
+    included, sought = [*listed_names(include), "extrapolated"], None if limit.is_radio else "qso"
+    weighting = Weighting(run, weight=weight, include=included, pure=pure, sought=sought)
     estimator = _Estimator(run, limit, bins, weighting, pure, completeness_column)
     wanted = estimator.classes if of_class is None else chosen_classes(run, of_class)
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agnz.analysis.stacking import correlation
 from agnz.analysis.statistics import posterior_peak
 from agnz.core.arrays import Floats, Ints
 
@@ -97,8 +98,7 @@ def _exp(log_gain: Floats) -> Floats:
 def _modes(x: Floats, length: float) -> Floats:
     """The leading modes of a Matern 3/2 process of unit variance, on a new last axis."""
     points = np.linspace(x.min(), x.max() + _TINY, 40)
-    distance = np.sqrt(3) * np.abs(points[:, None] - points) / length
-    variances, modes = np.linalg.eigh((1 + distance) * np.exp(-distance))
+    variances, modes = np.linalg.eigh(correlation(points, length))
     kept = variances > 0.003 * variances[-1]
     return np.stack([np.interp(x, points, mode) for mode in (modes * np.sqrt(abs(variances)))[:, kept].T], -1)
 

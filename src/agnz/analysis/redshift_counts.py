@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 import pyarrow as pa
 
+from agnz.analysis.brightness import radio_flux_reader
 from agnz.analysis.hierarchical import HierarchicalFit, Posterior
-from agnz.analysis.inputs import PredictedRows, Run, Watch, increasing, radio_flux_reader
+from agnz.analysis.inputs import PredictedRows, Run, Watch, increasing
 from agnz.analysis.results import Summary, TextTable, number, percent, range_label
 from agnz.analysis.stacking import ModelError, Stack, edges_within, in_bins, standard_errors
 from agnz.analysis.statistics import (

@@ -9,20 +9,20 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
+from agnz.analysis.brightness import magnitude_reader
 from agnz.analysis.inputs import (
     PredictedRows,
     RowSink,
     Run,
-    Truth,
     Watch,
     chosen_classes,
     count_once,
     included_kinds,
     increasing,
-    magnitude_reader,
     redshift_range,
 )
 from agnz.analysis.results import Summary, TabularResult, TextTable, number, percent, range_label
+from agnz.analysis.truth import Truth
 from agnz.catalogue import append_columns
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import floats, from_numpy, make_table

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from agnz.analysis.inputs import PredictedRows, Run, increasing, listed_names, quoted_magnitudes
+from agnz.analysis.inputs import PredictedRows, Run, increasing, listed_names
 from agnz.analysis.results import Summary, TextTable
 from agnz.analysis.selection import Criteria
 from agnz.catalogue import as_arrow, to_astropy
@@ -23,9 +23,19 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.models import Model, load
 from agnz.models.labels import classes_meant
-from agnz.models.simulate import SimulatedSurvey, ab_magnitude, by_letter, checked_magnitudes, random_numbers
+from agnz.models.simulate import SimulatedSurvey, checked_magnitudes, random_numbers
 from agnz.models.trained import TrainedModel
-from agnz.photometry import WISE, Band, Photometry, ReadKeywords, to_table
+from agnz.photometry import (
+    WISE,
+    Band,
+    Photometry,
+    ReadKeywords,
+    ab_magnitude,
+    by_letter,
+    quoted_magnitudes,
+    to_table,
+    with_twin,
+)
 from agnz.photometry.units import FLUX_UNITS, magnitude_of_flux
 
 if TYPE_CHECKING:
@@ -196,7 +206,7 @@ def _passes(cut: Cut, rows: pa.Table, photometry: Photometry, observed: Sequence
     bands = {band.name.lower(): band for band in observed}
 
     def value_named(name: str) -> Floats:
-        if (band := bands.get(name.lower())) is None:
+        if (band := bands.get(by_letter(name, bands))) is None:
             column = find_column(rows.schema, name)
             if column is None or not is_number(rows.schema.field(column).type):
                 raise AgnzError(
@@ -204,7 +214,8 @@ def _passes(cut: Cut, rows: pa.Table, photometry: Photometry, observed: Sequence
                     "nor a number that `agnz predict` gives"
                 )
             return floats(rows[column])
-        flux, error = (values[photometry.index(band.name)] for values in (photometry.flux, photometry.error))
+        own = photometry.only(with_twin(band.name, bands))
+        flux, error = np.fmax.reduce(own.flux), np.fmax.reduce(own.error)
         if band.is_feature or band.name == "radio":
             return np.asarray(flux if band.is_feature else flux / FLUX_UNITS["mJy"])
         # A dropout must keep a colour: as in SDSS's asinh magnitudes, or else at the one-sigma limit.

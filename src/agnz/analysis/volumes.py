@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agnz.analysis.inputs import PredictedRows, Run, band_column_map, band_meant, increasing
+from agnz.analysis.brightness import band_column_map, bands_read
+from agnz.analysis.inputs import PredictedRows, Run, increasing
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.models.luminosity import (
@@ -21,6 +22,7 @@ from agnz.models.luminosity import (
     radio_spectra,
 )
 from agnz.models.simulate import checked_magnitudes
+from agnz.photometry import by_letter
 from agnz.photometry.units import magnitude_of_flux
 
 RADIO_POWER = "log_l_radio"
@@ -52,7 +54,7 @@ class Limit:
                 f"{option('magnitude_limit', {'i': 20.2})} for quasars"
             )
         name, limit = limits[0] if limits else ("radio", flux_limit)
-        self.column_map = band_column_map(run, band_meant(run, name.strip().lower()))
+        self.column_map = band_column_map(run, by_letter(name, bands_read(run)))
         self.band, self.cosmology = self.column_map.request.bands[0], cosmology_of(cosmology)
         self.distances = Distances(self.cosmology)
         if not (self.is_radio or has_k_correction(self.band)):

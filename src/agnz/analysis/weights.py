@@ -54,10 +54,16 @@ class Weights(NamedTuple):
 
 
 class Weighting:
-    """The parameters are those of `agnz.nz`."""
+    """The parameters are those of `agnz.nz`. `sought` is the one class that the caller counts, if any."""
 
     def __init__(
-        self, run: Run, *, weight: str | None = None, include: str | Sequence[str] = (), pure: bool = False
+        self,
+        run: Run,
+        *,
+        weight: str | None = None,
+        include: str | Sequence[str] = (),
+        pure: bool = False,
+        sought: str | None = None,
     ) -> None:
         self._include = included_kinds(include, ("unmatched", "extrapolated"))
         self._match_flags = run.column(None, "match_flags")
@@ -73,13 +79,14 @@ class Weighting:
                 "`agnz match` writes"
             )
         self._is_by_class = bool(others) and not pure
-        self._needs_class = self._is_by_class and run.redshift_class is not None
+        sought = sought or run.redshift_class
+        self._needs_class = self._is_by_class and sought is not None
         self.notes = [*run.notes, *([f"Rows are weighted by {self._weight}."] if self._weight else [])]
         if self._needs_class:
-            self.notes.append(f"Rows are weighted by p_{run.redshift_class}.")
+            self.notes.append(f"Rows are weighted by p_{sought}.")
         elif self._is_by_class:
             self.notes.append(f"Rows are weighted by {' - p_'.join(['1', *others])}.")
-        self._advice = f"If every row is known to be a {run.redshift_class}, add {option('pure', True)}."
+        self._advice = f"If every row is known to be a {sought}, add {option('pure', True)}."
         self._included_unmatched = False
 
     def weigh(self, rows: PredictedRows) -> Weights:

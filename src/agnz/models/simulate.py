@@ -1,6 +1,6 @@
 """Noisy catalogues drawn from a model, as a survey of a given depth would see them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -19,7 +19,6 @@ from agnz.models.populations import drawn_context
 from agnz.models.registry import load
 from agnz.models.trained import TrainedModel
 from agnz.photometry import (
-    BANDS,
     SDSS,
     SURVEYS,
     WISE,
@@ -27,11 +26,15 @@ from agnz.photometry import (
     Photometry,
     ReadKeywords,
     ReadOptions,
+    Survey,
+    ab_magnitude,
+    by_letter,
     resolve,
     to_table,
     typical_error,
+    usual_band,
 )
-from agnz.photometry.units import FLUX_UNITS, flux_of_magnitude, magnitude_of_flux
+from agnz.photometry.units import flux_of_magnitude
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -46,13 +49,6 @@ _OPTICAL_SOURCE_BANDS = (*SDSS, *SURVEYS["galex"].bands, *SURVEYS["ukidss"].band
 _LEGACY_BANDS = ("decam_g", "decam_r", "decam_z", "w1", "w2")
 # A simulated source takes after one of this many real ones that are next to it in brightness.
 _NEIGHBOURS = 20
-
-
-def ab_magnitude(brightness: ArrayLike, band: str) -> Floats:
-    """From a brightness as agnz quotes it: mJy in the radio, Vega magnitudes in WISE, and otherwise AB."""
-    if band == "radio":
-        return magnitude_of_flux(np.asarray(brightness, np.float64) * FLUX_UNITS["mJy"])
-    return np.asarray(brightness, np.float64) + (BANDS[band].ab_offset if band in WISE else 0.0)
 
 
 def observed(
@@ -136,13 +132,11 @@ class SimulatedSurvey:
     def band_meant(self, word: str | None, model: Model) -> str:
         """The band that a magnitude is in. If none is named, W1 for radio sources, else a red optical one."""
         if word:
-            if len(found := _bands_meant(by_letter(word, (band.name for band in self.bands)), model)) > 1:
+            if len(found := _bands_meant(by_letter(word, [band.name for band in self.bands]), model)) > 1:
                 raise AgnzError(f"{option('band')} takes one band; {word} has {', '.join(found)}")
             return found[0]
         names = [band.name for band in self.bands if band.name != "radio" and not band.is_feature]
-        optical = [name for letter in "irg" for name in names if name.split("_")[-1] == letter]
-        preferred = ["w1", *optical] if "lerg" in model.classes else [*optical, "w1"]
-        return next((name for name in (*preferred, *names) if name in names), self.bands[0].name)
+        return usual_band(names, is_radio_sample="lerg" in model.classes) or self.bands[0].name
 
     def observe(self, model: Model, draws: Draws, rng: np.random.Generator) -> Photometry:
         if self.like is None:
@@ -190,9 +184,7 @@ def _bands_meant(word: str, model: Model) -> list[str]:
     if word == "legacy" and set(_LEGACY_BANDS) <= set(model.request.names):
         return list(_LEGACY_BANDS)
     found = [band.name for band in bands if band.name.lower() == word] or [
-        band.name
-        for band in bands
-        if band.survey and word in (band.survey, SURVEYS[band.survey].title.lower())
+        band.name for band in bands if band.survey and word in _names_of(SURVEYS[band.survey])
     ]
     if not found:
         surveys = ", ".join(dict.fromkeys(band.survey for band in bands if band.survey))
@@ -203,11 +195,8 @@ def _bands_meant(word: str, model: Model) -> list[str]:
     return found
 
 
-def by_letter(word: str, names: Iterable[str]) -> str:
-    """The one of `names` that a bare letter such as r stands for; else the word, in lower case."""
-    word = word.strip().lower()
-    alike = [name for name in names if word in (name.lower(), name.split("_")[-1])]
-    return alike[0] if len(alike) == 1 else word
+def _names_of(survey: Survey) -> list[str]:
+    return [survey.name, survey.title.lower(), *survey.aliases.split()]
 
 
 def _usual_bands(model: Model) -> Sequence[str]:

@@ -6,6 +6,7 @@ from agnz.photometry.column_map import ColumnMap, Rival
 from agnz.photometry.export import corrected_table, every_band, read_photometry
 from agnz.photometry.measurements import Photometry, to_table
 from agnz.photometry.options import ReadKeywords, ReadOptions, Request
+from agnz.photometry.quoting import ab_magnitude, by_letter, quoted_magnitudes, usual_band, with_twin
 from agnz.photometry.recognition import Reading
 from agnz.photometry.resolution import photometry_columns, recognise_bands, resolve
 from agnz.photometry.selection import choose_bands
@@ -26,14 +27,19 @@ __all__ = [
     "Request",
     "Rival",
     "Survey",
+    "ab_magnitude",
+    "by_letter",
     "choose_bands",
     "corrected_table",
     "every_band",
     "filter_curve",
     "photometry_columns",
+    "quoted_magnitudes",
     "read_photometry",
     "recognise_bands",
     "resolve",
     "to_table",
     "typical_error",
+    "usual_band",
+    "with_twin",
 ]

@@ -8,15 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from agnz.analysis import quoted_magnitudes
-from agnz.analysis.inputs import with_twin
 from agnz.catalogue import as_arrow
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.models import Model, Predictor, load
 from agnz.models.simulate import SimulatedSurvey
 from agnz.models.trained import TrainedModel
-from agnz.photometry import BANDS, SURVEYS, WISE, Band, Photometry, ReadKeywords
+from agnz.photometry import BANDS, SURVEYS, WISE, Band, Photometry, ReadKeywords, quoted_magnitudes, with_twin
 from agnz.photometry.bands import can_classify
 from agnz.plots.style import literal
 
