@@ -15,7 +15,7 @@ from agnz.core.columns import floats
 from agnz.models import Predictor
 from agnz.models.coordinates import Coordinates
 from agnz.models.judge import evidence
-from agnz.photometry import BANDS, Photometry, resolve
+from agnz.photometry import BANDS, SURVEYS, Photometry, resolve
 from agnz.photometry.units import flux_of_magnitude, magnitude_of_flux
 
 TYPICAL_QUASAR = {"u": 18.9, "g": 18.7, "r": 18.5, "i": 18.4, "z": 18.4, "w1": 17.6, "w2": 17.0}  # AB
@@ -91,6 +91,34 @@ def test_fluxes_that_are_out_by_a_thousand_stop():
         table = table.append_column(f"w{band}_mjy", [flux]).append_column(f"w{band}_mjy_err", [0.04 * flux])
     with pytest.raises(agnz.AgnzError, match="uJy"):
         answers(table)
+
+
+def fluxes(pattern, magnitude, zero_point, n=30):
+    """Simulated galaxies' colours in griz, at an i magnitude, as fluxes with 5% errors."""
+    rng, survey = np.random.default_rng(1), "sdss" if "sdss" in pattern else "lsst"
+    drawn = agnz.load("general").draw(n, rng, of_class="galaxy", magnitude=21.0, band="i").photometry
+    columns = {"ebv": np.zeros(n)}
+    for letter in "griz":
+        flux = drawn.flux[drawn.index(SURVEYS[survey].words[letter])]
+        flux = flux * 10 ** (0.4 * (zero_point - 22.5 + 21.0 - magnitude))
+        columns |= {pattern.format(letter): flux, pattern.format(letter) + "Err": 0.05 * flux}
+    return pa.table(columns)
+
+
+@pytest.mark.parametrize("model", ["radio", "general"])
+@pytest.mark.parametrize(
+    ("pattern", "magnitude", "zero_point"), [("{}_cModelFlux", 26.0, 31.4), ("sdss_{}_mjy", 14.5, 16.4)]
+)
+def test_a_deep_or_a_bright_sample_is_not_taken_for_a_wrong_unit(model, pattern, magnitude, zero_point):
+    table = fluxes(pattern, magnitude, zero_point)
+    for rows in (table, table[:1]):
+        assert np.isfinite(answers(rows, model)).all()
+
+
+@pytest.mark.parametrize(("zero_point", "unit"), [(23.9, "uJy"), (8.9, "Jy")])
+def test_a_whole_table_in_another_unit_stops(zero_point, unit):
+    with pytest.raises(agnz.AgnzError, match=f"like {unit}, not mJy"):
+        answers(fluxes("sdss_{}_mjy", 19.0, zero_point), "general")
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])

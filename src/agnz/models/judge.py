@@ -10,11 +10,12 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pyarrow as pa
 
-from agnz.core.arrays import Floats
+from agnz.core.arrays import Bools, Floats
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
 from agnz.models.coordinates import Coordinates
 from agnz.photometry import BANDS, WISE, ColumnMap, Photometry, Rival
+from agnz.photometry.bands import can_classify
 from agnz.photometry.units import magnitude_of_flux
 
 _MOST_ROWS = 256
@@ -28,6 +29,8 @@ _LOG_OUTLIER, _LOG_OUTLIER_PER_BAND = -8.0, -2.0
 # The errors are data too: no stack of WISE's images has much under a tenth of AllWISE's noise.
 _LOG_TOO_DEEP, _NOISE_SHARES = -4.0, (0.06, 0.15)
 _ROUGHEST_ERROR = 0.2
+# A sample may lie anywhere from 13 mag to 2.5 mag past its survey's usual depth, or else to 29 mag.
+_BRIGHTEST_USUAL, _FAINTEST_PER_NOISE, _FAINTEST_USUAL = 10**3.8, 0.5, 10**-2.6
 
 
 @runtime_checkable
@@ -129,11 +132,13 @@ def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str,
     is_detected = (photometry.flux > _LEAST_SIGNAL_TO_NOISE * errors_in_use) & ~photometry.is_limit
 
     # Each rival adds two batches of the same rows: as they are read now, and as it reads them.
-    fluxes, errors, limits, corrections, floors = [], [], [], [], []
+    fluxes, errors, limits, corrections, floors, ceilings = [], [], [], [], [], []
     for rival in rivals:
         gains = np.array([rival.get(band, 1.0) for band in photometry.bands])[:, None]
         is_changed = gains != 1
         rows = np.flatnonzero((is_changed & is_detected).any(axis=0))[:_MOST_ROWS]
+        is_mute = _only_shifts_brightness(judge, photometry[rows], is_detected[:, rows], gains)
+        ceilings.append(np.where(is_mute, 0.0, np.inf))
         # A faint value could be a limit in one reading and a density in the other, which do not compare.
         gate = np.where(is_changed & ~is_detected[:, rows], np.nan, 1.0)
         flux, error = photometry.flux[:, rows] * gate, errors_in_use[:, rows] * gate
@@ -157,4 +162,20 @@ def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str,
     least_noise = np.fmin.reduce(error / usual_noise, axis=0, initial=np.inf)
     totals += np.interp(least_noise, _NOISE_SHARES, (_LOG_TOO_DEEP, 0.0))
     each = np.split(totals, np.cumsum([len(part) for part in corrections])[:-1])
-    return [rival - present for present, rival in zip(each[::2], each[1::2], strict=True)]
+    gaps = [rival - present for present, rival in zip(each[::2], each[1::2], strict=True)]
+    return list(map(np.minimum, gaps, ceilings))
+
+
+def _only_shifts_brightness(judge: Judge, photometry: Photometry, is_detected: Bools, gains: Floats) -> Bools:
+    """The rows that another unit would leave with the same colours, and whose brightness is possible now.
+
+    How a sample was chosen sets its brightness, so a deep field is no evidence against its unit.
+    """
+    if not np.isclose(abs(np.log10(gains)), 3).any():
+        return np.zeros(len(photometry), bool)
+    bands = [judge.coordinates.bands[judge.coordinates.names.index(name)] for name in photometry.bands]
+    is_light = is_detected & np.array([[can_classify(band)] for band in bands])
+    faintest = np.array([[_FAINTEST_PER_NOISE * band.noise or _FAINTEST_USUAL] for band in bands])
+    is_usual = is_light & (photometry.flux > faintest) & (photometry.flux < _BRIGHTEST_USUAL)
+    keeps_colours = ~(is_light & (gains == 1)).any(axis=0)
+    return np.asarray(keeps_colours & (2 * is_usual.sum(axis=0) > is_light.sum(axis=0)))
