@@ -272,3 +272,14 @@ def test_a_legacy_limit_covers_the_northern_rows_too(shared):
     assert (floats(table["release"]) == 9011).sum() > 50
     found = agnz.lf(table, "quasar", area=1, magnitude_limit={"r": 24.5}, pure=True)
     assert found.too_faint < 10
+
+
+def test_the_errors_allow_for_other_class_fractions():
+    model = agnz.load("quasar")
+    rows = agnz.simulate(model, 3000, magnitude=(20, 21), bands="g,r,i", class_fractions={"qso": 0.2})
+    survey = {"area": 1, "magnitude_limit": {"i": 21}, "z_bins": [0.5, 3], "luminosity_bins": [-28, -20]}
+    odds = model.class_fractions * [2, 1, 1]
+    doubled = model.with_priors(class_fractions=dict(zip(model.classes, odds / odds.sum(), strict=True)))
+    found, other = (agnz.lf(rows, each, **survey) for each in (model, doubled))
+    assert abs(other.phi - found.phi).item() == pytest.approx(found.error.item(), rel=0.4)
+    assert "in doubt" in " ".join(found.notes)

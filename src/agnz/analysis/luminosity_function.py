@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 _FITTED_ROWS, _MAGNITUDE_STEP, _CELL_WIDTH = 20_000, 0.25, 0.05
 # The error in ln Phi that real samples show besides: after a fit, and where there can be none.
 _MODEL_ERROR, _UNFITTED_ERROR = 0.1, 0.3
+# The error in ln(the prior odds that a row is of a class that is counted at all).
+_ODDS_ERROR = 0.7
 _NEGLIGIBLE, _FEWEST_SOURCES = 1e-5, 0.95
 
 
@@ -298,7 +300,8 @@ class _Estimator:
             )
 
     def _sums_of(self, sources: _Sources) -> Floats:
-        """(4, classes + 1, bins): sources, Phi, its Poisson variance, and the Phi that rests on photometry.
+        """(5, classes + 1, bins): sources, Phi, its Poisson variance, the Phi that rests on photometry, and
+        Phi's slope against ln(the prior odds of being counted).
 
         The last class is for rows that have a known redshift and nothing else.
         """
@@ -320,7 +323,7 @@ class _Estimator:
         density = density[inside] * sources.weight[row]
         shares = np.vstack([joint[row, :, cell].T, is_classless[row]]) * (sources.chance[row] / total[row])
         size = self._bins.shape[0] * self._bins.shape[1]
-        moments = (1.0, density, density**2, density * ~is_known[row])
+        moments = (1.0, density, density**2, density * ~is_known[row], density * (1 - sources.chance[row]))
         return np.array([[np.bincount(bins, share * moment, size) for share in shares] for moment in moments])
 
     def sums(self, sample: _Sources) -> Floats:
@@ -394,6 +397,11 @@ def _notes(estimator: _Estimator, sample: _Sources, run: Run) -> list[str]:
         notes.append(
             f"{estimator.unplaced:,.0f} sources above the limit ({share:.1%}) have no redshift, "
             "and are missing from these densities."
+        )
+    if (doubt := np.average(1 - sample.chance, weights=sample.chance * sample.weight)) > 0.2:
+        notes.append(
+            f"The classes are in doubt for {doubt:.0%} of the count, so it leans on the model's class "
+            f"fractions. The errors allow for a factor of 2 in those; {option('class_fractions')} sets your own."
         )
     if len(sample.headroom) >= 30 and sample.headroom.min() > 0.5:
         notes.append(
@@ -494,13 +502,12 @@ def lf(
     if isinstance(run.model, TrainedModel) and not np.isfinite(sample.known_z).all():
         estimator.fit(run.model, sample, shares)
     masks = np.array(list(groups.values()), float)
-    sources, phi, variance, photometric = masks @ estimator.sums(sample)
+    sources, phi, variance, photometric, by_odds = masks @ estimator.sums(sample)
     # A known redshift leaves the class in doubt.
     photometric = np.where(masks.all(axis=1)[:, None], photometric, phi)
     model_error = _MODEL_ERROR if isinstance(run.model, TrainedModel) else _UNFITTED_ERROR
-    error = np.sqrt(
-        variance + (estimator.fit_error(masks[:, :-1]) * phi) ** 2 + (model_error * photometric) ** 2
-    )
+    from_model = [estimator.fit_error(masks[:, :-1]) * phi, model_error * photometric, _ODDS_ERROR * by_odds]
+    error = np.sqrt(variance + np.square(from_model).sum(axis=0))
 
     found = np.reshape([sources, phi, error, np.sqrt(variance)], (4, len(groups), *bins.shape))
     first, last = 0, bins.shape[1]

@@ -266,7 +266,7 @@ def _absent_classes(adjustment: Adjustment) -> list[str]:
         return []
     return [
         f"No row is of the class {' or '.join(absent)}, whose share stays as it was. If your sources "
-        f"include none, use the model with {option('class_fractions', dict.fromkeys(absent, 0))}."
+        f"include none, set that share to 0 with {option('class_fractions')}."
     ]
 
 
