@@ -62,7 +62,7 @@ def recovered_offset(base: Model, table: pa.Table, column: str) -> float:
 
 def main() -> None:
     accuracy = [["Sample", "Rows", "Base", "From nothing", "Adapted", "Lead", "In 68% / 95%"]]
-    offsets = [["Sample"], ["Recovered, of 0.1 mag added to r"]]
+    offsets = [["Sample"], ["Magnitudes"]]
     for title, name, model, only, column in SAMPLES:
         base, table = without_survey(model, name), read_table(name)
         table = table.filter(pc.field("spec_class") == only) if only else table

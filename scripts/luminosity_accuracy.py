@@ -105,6 +105,7 @@ def summary(name: str, found: list[np.ndarray], truths: list[np.ndarray]) -> lis
     return [
         name,
         str(is_judged.sum()),
+        f"{np.sqrt(np.mean(offset**2)):.2f} ({np.sqrt(np.mean(median_offset**2)):.2f})",
         f"{np.mean(offset < 0.1):.0%} ({np.mean(median_offset < 0.1):.0%})",
         f"{offset.max():.2f} ({median_offset.max():.2f})",
         f"{np.mean(abs(phi - 1) < 2 * np.hypot(counting, rest)):.0%}",
@@ -204,7 +205,7 @@ def main() -> None:
     tables = {
         "coverage": [["Sample and column", "Rows", "With scatter", "Without"], *coverage_rows()],
         "completeness": [["Quasars", "0.3 < z < 2.2", "2.2 < z < 3.5", "3.5 < z < 5"], *completeness_rows()],
-        "lf": [["Sample", "Bins", "Within 0.1 dex", "Worst, dex", "Within 2 sigma"], *lf_rows()],
+        "lf": [["Sample", "Bins", "RMS, dex", "Within 0.1 dex", "Worst", "Within 2 sigma"], *lf_rows()],
     }
     rewrite_tables(PAGE, tables.items())
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy import stats
 from scipy.optimize import minimize
 
 import agnz
@@ -48,6 +49,8 @@ THINNED = {
 MOST_ROWS, MEMBER_ROWS = 3000, 500
 # Only bins that hold at least this share of the sources are judged.
 FILLED = 0.01
+# The share of each sample's bins that two sigma must cover, and the most that errors are raised for that.
+COVERED, MOST_RAISED = 0.9, 2.0
 SIZES = ModelError._fields[:3]
 
 
@@ -57,6 +60,9 @@ class Residuals(NamedTuple):
     miss: np.ndarray
     counting: np.ndarray
     unit_variances: np.ndarray
+
+    def variance(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes**2 @ self.unit_variances + self.counting
 
 
 class Verdict(NamedTuple):
@@ -112,14 +118,23 @@ def among_members(model: Model, table: pa.Table) -> Iterator[Residuals]:
         yield residuals(stack, edges, shares, np.full(len(shares), 1e-8))
 
 
-def fit_sizes(samples: list[Residuals]) -> np.ndarray:
+def likeliest_sizes(samples: list[Residuals]) -> np.ndarray:
     """The sizes under which the misses are likeliest. Each sample counts the same."""
 
     def cost(log_sizes: np.ndarray) -> float:
-        variances = [np.exp(2 * log_sizes) @ each.unit_variances + each.counting for each in samples]
+        variances = [each.variance(np.exp(log_sizes)) for each in samples]
         return sum(np.mean(np.log(v) + each.miss**2 / v) for each, v in zip(samples, variances, strict=True))
 
     return np.exp(minimize(cost, np.log([0.5, 0.3, 0.02]), method="Nelder-Mead").x)
+
+
+def fit_sizes(misses: list[Residuals], spreads: list[Residuals]) -> np.ndarray:
+    """The likeliest sizes, raised until they hold on every sample: a user has only one, perhaps the worst."""
+    sizes = np.hypot(likeliest_sizes(misses), likeliest_sizes(spreads) if spreads else 0.0)
+    for factor in np.arange(1, MOST_RAISED, 0.05):
+        if all(np.mean(each.miss**2 < 4 * each.variance(factor * sizes)) >= COVERED for each in misses):
+            break
+    return factor * sizes
 
 
 def judge(prediction: Prediction, error: ModelError) -> Verdict:
@@ -179,7 +194,8 @@ def measure(name: str, surveys: list[str]) -> tuple[np.ndarray, list[Verdict], l
 
     def sizes(without: str = "") -> np.ndarray:
         parts = ([each for survey, each in part if survey != without] for part in (misses, spreads))
-        return np.linalg.norm([fit_sizes(part) for part in parts if part], axis=0)
+        # Sizes from a few surveys are uncertain themselves. Each shows about two independent broad errors.
+        return fit_sizes(*parts) * stats.t.ppf(stats.norm.cdf(2), 2 * len(set(surveys) - {without})) / 2
 
     # Each survey is judged by errors that were measured without it.
     errors = {survey: ModelError(*sizes(without=survey)) for survey in surveys}

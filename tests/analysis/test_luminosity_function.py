@@ -283,3 +283,12 @@ def test_the_errors_allow_for_other_class_fractions():
     found, other = (agnz.lf(rows, each, **survey) for each in (model, doubled))
     assert abs(other.phi - found.phi).item() == pytest.approx(found.error.item(), rel=0.4)
     assert "in doubt" in " ".join(found.notes)
+
+
+def test_rows_beyond_the_training_data_count_with_a_warning():
+    table = few().copy()
+    for name in ("radio_flux_mjy", "radio_flux_mjy_err"):
+        table[name] /= 1000
+    found = agnz.lf(table, "radio", area=1, flux_limit=0.001, luminosity_bins=[15, 30], z_bins=[0, 5])
+    assert "beyond the model's training data" in " ".join(found.notes)
+    assert found.sources[0].item() > 80 and (found.error / found.phi)[0].item() > 0.25

@@ -28,6 +28,7 @@ from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import make_table
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
+from agnz.core.flags import Quality
 from agnz.models import Model
 from agnz.models.trained import TrainedModel
 from agnz.photometry import Photometry, ReadKeywords
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _FITTED_ROWS, _MAGNITUDE_STEP, _CELL_WIDTH = 20_000, 0.25, 0.05
-# The error in ln Phi that real samples show besides: after a fit, and where there can be none.
+# The error in ln Phi that real samples show besides: after a fit, and where there can be none or the
+# rows lie beyond the training data.
 _MODEL_ERROR, _UNFITTED_ERROR = 0.1, 0.3
 # The error in ln(the prior odds that a row is of a class that is counted at all).
 _ODDS_ERROR = 0.7
@@ -147,6 +149,7 @@ class _Sources(NamedTuple):
         magnitude: AB, in the limiting band; at 1.4 GHz for the radio.
         headroom: the magnitudes by which the row could fade and still be in the sample.
         chance: of being one of the classes at all.
+        is_extrapolated: 1 where the redshift rests on photometry beyond the training data, and otherwise 0.
     """
 
     photometric: Floats
@@ -157,6 +160,7 @@ class _Sources(NamedTuple):
     spectral_index: Floats
     chance: Floats
     weight: Floats
+    is_extrapolated: Floats
 
 
 class _Chosen(NamedTuple):
@@ -191,6 +195,7 @@ class _Estimator:
         even = np.exp(np.arange(np.log(lowest + 0.04), np.log(highest + 0.04), _CELL_WIDTH)) - 0.04
         self._edges = np.unique(np.clip([*even, *bins.z_edges, highest], lowest, highest).round(6))
         self._z = (self._edges[1:] + self._edges[:-1]) / 2
+        self.model_error = _MODEL_ERROR if isinstance(run.model, TrainedModel) else _UNFITTED_ERROR
         self._reservoir = Reservoir(_FITTED_ROWS)
         #: The mean magnitude, headroom and spectral index in each step of brightness.
         self._steps: Floats = np.zeros((3, 1))
@@ -229,13 +234,9 @@ class _Estimator:
                 )
             weight = weight / shares
         indices = np.flatnonzero(is_bright & (weight * chance > 0))
-        return _Chosen(
-            rows,
-            indices,
-            np.array([rows.known_z, *brightness, chance, weight])[:, indices],
-            weights,
-            is_bright,
-        )
+        is_extrapolated = rows.flagged(Quality.EXTRAPOLATED) & ~rows.is_known
+        fields = np.array([rows.known_z, *brightness, chance, weight, is_extrapolated])
+        return _Chosen(rows, indices, fields[:, indices], weights, is_bright)
 
     def add(self, chosen: _Chosen) -> None:
         too_faint = int(np.count_nonzero(chosen.weights.used & ~chosen.is_bright))
@@ -300,8 +301,8 @@ class _Estimator:
             )
 
     def _sums_of(self, sources: _Sources) -> Floats:
-        """(5, classes + 1, bins): sources, Phi, its Poisson variance, the Phi that rests on photometry, and
-        Phi's slope against ln(the prior odds of being counted).
+        """(5, classes + 1, bins): sources, Phi, its Poisson variance, and its errors from the model's
+        redshifts and from its prior odds of a row being counted at all.
 
         The last class is for rows that have a known redshift and nothing else.
         """
@@ -323,7 +324,9 @@ class _Estimator:
         density = density[inside] * sources.weight[row]
         shares = np.vstack([joint[row, :, cell].T, is_classless[row]]) * (sources.chance[row] / total[row])
         size = self._bins.shape[0] * self._bins.shape[1]
-        moments = (1.0, density, density**2, density * ~is_known[row], density * (1 - sources.chance[row]))
+        error = np.where(sources.is_extrapolated, _UNFITTED_ERROR, self.model_error) * ~is_known
+        by_odds = _ODDS_ERROR * (1 - sources.chance)
+        moments = (1.0, density, density**2, density * error[row], density * by_odds[row])
         return np.array([[np.bincount(bins, share * moment, size) for share in shares] for moment in moments])
 
     def sums(self, sample: _Sources) -> Floats:
@@ -397,6 +400,11 @@ def _notes(estimator: _Estimator, sample: _Sources, run: Run) -> list[str]:
         notes.append(
             f"{estimator.unplaced:,.0f} sources above the limit ({share:.1%}) have no redshift, "
             "and are missing from these densities."
+        )
+    if (beyond := sample.is_extrapolated.mean()) > 0.1:
+        notes.append(
+            f"{beyond:.0%} of the rows lie beyond the model's training data, and have larger errors. If some "
+            "have spectra, use `agnz adapt` first."
         )
     if (doubt := np.average(1 - sample.chance, weights=sample.chance * sample.weight)) > 0.2:
         notes.append(
@@ -502,11 +510,10 @@ def lf(
     if isinstance(run.model, TrainedModel) and not np.isfinite(sample.known_z).all():
         estimator.fit(run.model, sample, shares)
     masks = np.array(list(groups.values()), float)
-    sources, phi, variance, photometric, by_odds = masks @ estimator.sums(sample)
+    sources, phi, variance, by_redshift, by_odds = masks @ estimator.sums(sample)
     # A known redshift leaves the class in doubt.
-    photometric = np.where(masks.all(axis=1)[:, None], photometric, phi)
-    model_error = _MODEL_ERROR if isinstance(run.model, TrainedModel) else _UNFITTED_ERROR
-    from_model = [estimator.fit_error(masks[:, :-1]) * phi, model_error * photometric, _ODDS_ERROR * by_odds]
+    by_redshift = np.maximum(by_redshift, estimator.model_error * phi * ~masks.all(axis=1)[:, None])
+    from_model = [estimator.fit_error(masks[:, :-1]) * phi, by_redshift, by_odds]
     error = np.sqrt(variance + np.square(from_model).sum(axis=0))
 
     found = np.reshape([sources, phi, error, np.sqrt(variance)], (4, len(groups), *bins.shape))
