@@ -54,7 +54,7 @@ def recovered_offset(base: Model, table: pa.Table, column: str) -> float:
     """How far the band's offset moves when its column is made 0.1 mag fainter."""
     values = floats(table[column])
     fainter = values * 10**-0.04 if column.startswith("flux") else values + 0.1
-    changed = table.set_column(table.column_names.index(column), table.field(column), [fainter])
+    changed = table.set_column(table.column_names.index(column), column, [fainter])
     before, after = (agnz.adapt(base, rows, labels=LABELS).adaptation.offsets for rows in (table, changed))
     band = next(name for name in before if name in ("r", "decam_r"))
     return after[band].value - before[band].value

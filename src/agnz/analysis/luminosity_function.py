@@ -409,7 +409,8 @@ def _notes(estimator: _Estimator, sample: _Sources, run: Run) -> list[str]:
     if (doubt := np.average(1 - sample.chance, weights=sample.chance * sample.weight)) > 0.2:
         notes.append(
             f"The classes are in doubt for {doubt:.0%} of the count, so it leans on the model's class "
-            f"fractions. The errors allow for a factor of 2 in those; {option('class_fractions')} sets your own."
+            f"fractions. The errors allow for a factor of 2 in those; "
+            f"{option('class_fractions')} sets your own."
         )
     if len(sample.headroom) >= 30 and sample.headroom.min() > 0.5:
         notes.append(
