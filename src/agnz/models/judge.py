@@ -163,7 +163,7 @@ def evidence(judge: Judge, photometry: Photometry, rivals: Sequence[Mapping[str,
     totals += np.interp(least_noise, _NOISE_SHARES, (_LOG_TOO_DEEP, 0.0))
     each = np.split(totals, np.cumsum([len(part) for part in corrections])[:-1])
     gaps = [rival - present for present, rival in zip(each[::2], each[1::2], strict=True)]
-    return list(map(np.minimum, gaps, ceilings))
+    return list(map(np.minimum, gaps, ceilings, strict=True))
 
 
 def _only_shifts_brightness(judge: Judge, photometry: Photometry, is_detected: Bools, gains: Floats) -> Bools:
