@@ -14,6 +14,7 @@ from agnz.core.arrays import Bools, Floats, Ints
 from agnz.mixture import MAX_COMPONENTS, Mixture, Observations, condition, expectation, thinned
 from agnz.models.coordinates import REDSHIFT, variances
 from agnz.models.trained import TrainedModel
+from agnz.photometry import with_twin
 from agnz.training import fit
 from agnz.training.data import FEWEST_ROWS, TrainingRows
 from agnz.training.fit import Problem
@@ -22,6 +23,8 @@ from agnz.training.recipe import Recipe
 _CALIBRATION_STEPS, _CALIBRATION_ROWS, _WIDTH_ROWS = 8, 1000, 50
 # Offsets are expected within this many magnitudes. The rows that fit worst do not set them, or the floors.
 _LIKELY_OFFSET, _TRIMMED = 0.3, 0.05
+# A band whose offset has this error gets half a vote on what all the bands share.
+_VOTING_ERROR = 0.15
 # A sample's own colours mimic an offset of this many magnitudes: as a whole, and in each row.
 _SAMPLE_COLOUR, _ROW_COLOUR = 0.03, 0.7
 # The model counts as this many rows: for its weights within and between classes, and for its error floors.
@@ -160,7 +163,8 @@ def _calibrate(
     prior = current = replace(mixture, covariances=mixture.covariances + 4 * freedom).normalised()
     sample = thinned(problem.labelled(labels), rng, _CALIBRATION_ROWS)
     noise = _noise_matrices(thinned(sample, rng, 200).observations)
-    free = np.ix_(is_light, is_light)
+    free, names = np.ix_(is_light, is_light), list(compress(problem.coordinates.names, is_light[1:]))
+    votes = np.array([1 / len(with_twin(name, names)) for name in names])
     offsets, floors, kept = np.zeros(mixture.dims), np.zeros(mixture.dims), sample
     for step in range(_CALIBRATION_STEPS if is_light.any() else 0):
         if step % 3 == 1:
@@ -173,7 +177,9 @@ def _calibrate(
         information = n * precisions.mean(axis=0)[free] + np.eye(is_light.sum()) / _LIKELY_OFFSET**2
         pull = (sums.pull.sum(axis=0) - offsets / _LIKELY_OFFSET**2)[is_light]
         offsets[is_light] += np.linalg.solve(information, pull)
-        offsets[is_light] -= _centre(offsets[is_light], np.diagonal(information))
+        offsets[is_light] -= _centre(
+            offsets[is_light], votes / (1 + 1 / (_VOTING_ERROR**2 * np.diagonal(information)))
+        )
         if step:
             information = (precisions**2).mean(axis=0)[free]
             information = n * information + np.diag(_FLOOR_ROWS * information.diagonal() + 1e2)
@@ -191,11 +197,10 @@ def _noise_matrices(rows: Observations) -> Floats:
     return np.asarray(noise[:, :, None] * np.eye(rows.dims))
 
 
-def _centre(offsets: Floats, information: Floats) -> float:
-    """The offset that most well-measured bands share: a mean that one stray band does not sway (Huber)."""
-    weights = information / (information + 1 / 0.05**2)
+def _centre(offsets: Floats, weights: Floats) -> float:
+    """The offset that most bands share: a mean that one stray band does not sway (Huber)."""
     centre = float(np.median(offsets))
-    reach = 3 * float(np.median(abs(offsets - centre))) + 1e-3
+    reach = 2 * float(np.median(abs(offsets - centre))) + 1e-3
     for _ in range(20):
         centre += float(np.average(np.clip(offsets - centre, -reach, reach), weights=weights))
     return centre
