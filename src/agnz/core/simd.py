@@ -21,12 +21,18 @@ from typing import Any, get_args
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from agnz.core.arrays import Floats, Ints
 
-WIDTH = 16
+# One register of singles. On AVX2, sixteen lanes would spill from the registers and take a fifth longer.
+WIDTH = (
+    16
+    if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+    else 8
+)
 FORMULAS: set[Callable[..., Any]] = set()
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
@@ -514,6 +520,7 @@ def any_of(mask: Mask) -> bool:
 
 LOG_2 = math.log(2.0)
 NORMAL_PEAK = 1.0 / math.sqrt(2.0 * math.pi)
+_ROOT_2 = 1.4140625  # Near enough, and exact in single precision.
 _LOG_2_IN_PARTS = (0.693359375, -2.1219444005469058e-04)  # Whole multiples of the first are exact.
 _EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(16))
 # The Chebyshev interpolant of mills_ratio(x) / u, in rising powers of 2u - 1, where u = 4 / (x + 4).
@@ -530,10 +537,12 @@ def _polynomial(x: Lanes, series: Sequence[float], reach: float, degree: int) ->
     """A power series, economised to `degree` for |x| <= `reach`."""
     power = np.polynomial.Polynomial
     fit = power(series).convert(domain=[-reach, reach], kind=np.polynomial.Chebyshev).cutdeg(degree)
-    *lower, result = fit.convert(kind=power).coef.tolist()
-    for coefficient in reversed(lower):
-        result = x * result + coefficient
-    return result
+    terms = fit.convert(kind=power).coef.tolist()
+    # Estrin's scheme, whose steps wait for one another far less than Horner's.
+    while len(terms) > 1:
+        pairs = [x * odd + even for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
 
 
 def _format(x: Lanes) -> tuple[int, int]:
@@ -576,6 +585,14 @@ def split_exponent(x: Lanes) -> tuple[Lanes, Lanes]:
     bits, (digits, bias) = _recast(x), _format(x)
     twos = _recast((bits >> digits) | ((bias + digits) << digits)) - (2.0**digits + bias)
     return _recast((bits & (2**digits - 1)) | (bias << digits)), twos
+
+
+@formula
+def log_of_fraction(x: Lanes) -> Lanes:
+    """For x from 1 to 2."""
+    ratio = (x - _ROOT_2) / (x + _ROOT_2)
+    series = _polynomial(ratio * ratio, [2.0 / k for k in range(1, 25, 2)], 0.03, 3 if x.bits == 32 else 9)
+    return ratio * series + math.log(_ROOT_2)
 
 
 @formula

@@ -30,8 +30,7 @@ _LOG_2_PI = math.log(2.0 * math.pi)
 _BLOCKS_IN_CACHE = 8
 _UNROLLED = 14  # Measurements beyond this many take slower loops, which are quicker to compile.
 # What `Workspace.fits` holds of each block. The log weight becomes a weight once it is normalised.
-_WEIGHT, _CHI2, _ROUNDING = range(3)
-_FIT_SIZE = 3
+_WEIGHT, _CHI2, _ROUNDING, _FRACTION, _TWOS, _FLOOR = range(_FIT_SIZE := 6)
 
 
 class _Precision(NamedTuple):
@@ -140,17 +139,27 @@ def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Int
     return detections, measured
 
 
+# The steps are separate loops over the blocks, so that the processor can overlap their long chains.
+
+
 @formula
 def _eliminate(space: Workspace, cells: Floats, slot: int, at: int, first: int, last: int, size: int) -> None:
-    """Row `slot` of the factor of each live block, from the entries that begin `at`, as for a detection."""
+    """Row `slot` of each live block's factor, from the entries that begin `at`. It ends with the variance
+    and the residual."""
     precision = _PRECISIONS[cells.bits]
     for j in each_size(slot, _UNROLLED):
-        entries: Any = {} if isinstance(j, int) else Slots(space.spare)
+        is_unrolled = isinstance(j, int)
+        entries: Any = {} if is_unrolled else Slots(space.spare)
+        # What all blocks share is read once, which the compiler cannot know to be safe.
+        places, given = space.cells.beyond(at), space.given.beyond(at)
+        if is_unrolled:
+            places, given = ([shared[q] for q in range(j + 2)] for shared in (places, given))
         for place in span(first, last):
             table, factor = Slots(cells, space.live[place]), Slots(space.factor, (place - first) * size)
             for q in span(0, j + 2):
-                entries[q] = table[space.cells[at + q]] + space.given[at + q]
+                entries[q] = table[places[q]] + given[q]
             floor = entries[j] * precision.epsilon + precision.tiny
+            put(space.fits, place * _FIT_SIZE + _FLOOR, floor)
             for p in span(0, j):
                 entry = entries[p]
                 unit = factor[row_start(j) + p] = entry * factor[row_start(p) + p]
@@ -158,16 +167,40 @@ def _eliminate(space: Workspace, cells: Floats, slot: int, at: int, first: int, 
                     entries[q] -= entry * factor[row_start(q) + p]
                 entries[j] -= entry * unit
                 entries[j + 1] -= unit * factor[row_start(p) + p + 1]
-            factor[row_start(j) + j] = 1.0 / simd.maximum(entries[j], floor)
+            factor[row_start(j) + j] = simd.maximum(entries[j], floor)
             factor[row_start(j) + j + 1] = entries[j + 1]
+
+
+def _add_rounding(fit: Slots, precision: Lanes, gain: Lanes, value: Lanes) -> None:
+    last_digit = simd.absolute(value) * _PRECISIONS[value.bits].epsilon
+    fit[_ROUNDING] = (
+        fit[_ROUNDING] + simd.absolute(gain) * last_digit + fit[_FLOOR] * (gain * gain + precision)
+    )
+
+
+@formula
+def _detect(space: Workspace, slot: int, first: int, last: int, size: int) -> None:
+    """Absorb a detection: add its density to each fit."""
+    at = row_start(slot) + slot
+    value = space.given[at + 1]
+    for place in span(first, last):
+        own, fit = Slots(space.factor, (place - first) * size + at), Slots(space.fits, place * _FIT_SIZE)
+        residual, precision = own[1], 1.0 / own[0]
+        own[0], gain = precision, precision * residual
+        fit[_CHI2] += gain * residual
+        _add_rounding(fit, precision, gain, value)
+        # The determinant as a fraction and a power of two: one logarithm, and no overflow.
+        fit[_FRACTION], twos = simd.split_exponent(fit[_FRACTION] * precision)
+        fit[_TWOS] += twos
 
 
 @formula
 def _truncate(space: Workspace, slot: int, first: int, last: int, size: int) -> None:
-    """Turn a detection into a limit, and add the probability of exceeding it to each fit."""
+    """Absorb a limit: add the probability of exceeding it to each fit."""
+    at = row_start(slot) + slot
     for place in span(first, last):
-        own = Slots(space.factor, (place - first) * size + row_start(slot) + slot)
-        fit, scale = Slots(space.fits, place * _FIT_SIZE), simd.sqrt(own[0])
+        own = Slots(space.factor, (place - first) * size + at)
+        fit, scale = Slots(space.fits, place * _FIT_SIZE), 1.0 / simd.sqrt(own[0])
         distance = own[1] * scale
         square, is_tail = distance * distance, distance > 0.0
         ratio, density = simd.mills_ratio(simd.absolute(distance)), simd.exp(-0.5 * (square + _LOG_2_PI))
@@ -177,48 +210,32 @@ def _truncate(space: Workspace, slot: int, first: int, last: int, size: int) -> 
         small = ratio * ratio
         series = above * (1.0 - small * (1.0 - small * (4.0 - 27.0 * small)))
         excess = where(distance > _PRECISIONS[ratio.bits].epsilon ** -0.12, series, hazard - distance)
-        own[0], own[1] = own[0] * (hazard * excess), 1.0 / (scale * excess)
+        own[0], own[1] = (scale * scale) * (hazard * excess), 1.0 / (scale * excess)
         fit[_WEIGHT] += simd.log(where(is_tail, simd.NORMAL_PEAK * above, above))
         fit[_CHI2] += where(is_tail, square, 0.0)
+        _add_rounding(fit, own[0], own[0] * own[1], space.given[at + 1])
+
+
+def _bounded(x: Lanes) -> Lanes:
+    return where(x < _PRECISIONS[x.bits].huge, x, _PRECISIONS[x.bits].huge)
 
 
 @formula
-def _score(
-    space: Workspace, cells: Floats, detections: int, measured: int, first: int, last: int, size: int
-) -> None:
-    """Complete each block's fit, from its factor."""
-    precision = _PRECISIONS[cells.bits]
+def _score(fits: Floats, detections: int, first: int, last: int) -> None:
+    """Complete each block's log weight."""
+    constant = simd.full(fits, detections) * _LOG_2_PI
     for place in span(first, last):
-        table, factor = Slots(cells, space.live[place]), Slots(space.factor, (place - first) * size)
-        fit = Slots(space.fits, place * _FIT_SIZE)
-        chi2, fraction, twos, rounding = (Variable(cells, value) for value in (fit[_CHI2], 1.0, 0.0, 0.0))
-        diagonal = Variable(place, -2)
-        for lo, hi in ((0, detections), (detections, measured)):
-            for j in span(lo, hi):
-                at = diagonal.value = diagonal.value + j + 2
-                gain = factor[at] * factor[at + 1]
-                prior = table[space.cells[at]] + space.given[at] + precision.tiny / precision.epsilon
-                rounding.value += prior * (gain * gain + factor[at]) + simd.absolute(
-                    gain * space.given[at + 1]
-                )
-                if hi is detections:
-                    chi2.value += gain * factor[at + 1]
-                    # The determinant as a fraction and a power of two: one logarithm, and no overflow.
-                    fraction.value, power = simd.split_exponent(fraction.value * factor[at])
-                    twos.value += power
-        fit[_CHI2] = where(chi2.value < precision.huge, chi2.value, precision.huge)
-        log_precision = simd.log(fraction.value) + twos.value * simd.LOG_2
-        fit[_WEIGHT] += 0.5 * (log_precision - fit[_CHI2] - simd.full(cells, detections) * _LOG_2_PI)
-        fit[_ROUNDING] = where(
-            rounding.value < precision.huge, rounding.value * precision.epsilon, precision.huge
-        )
+        fit = Slots(fits, place * _FIT_SIZE)
+        rest = fit[_WEIGHT] + 0.5 * (fit[_TWOS] * simd.LOG_2 - _bounded(fit[_CHI2]) - constant)
+        fit[_WEIGHT] = rest + 0.5 * simd.log_of_fraction(fit[_FRACTION])
 
 
 @formula
 def _begin(space: Workspace, log_weights: Floats, first: int, last: int) -> None:
     for place in span(first, last):
         fit = Slots(space.fits, place * _FIT_SIZE)
-        fit[_WEIGHT], fit[_CHI2] = get(log_weights, space.live[place]), 0.0
+        fit[_WEIGHT], fit[_FRACTION] = get(log_weights, space.live[place]), 1.0
+        fit[_CHI2] = fit[_ROUNDING] = fit[_TWOS] = 0.0
 
 
 @formula
@@ -235,9 +252,10 @@ def _normalise(fits: Floats, first: int, last: int) -> tuple[float, float, float
         below = fit[_WEIGHT] - peak
         weight = fit[_WEIGHT] = simd.exp(below)
         whole.value += weight
-        chi2.value += weight * fit[_CHI2]
+        chi2.value += weight * _bounded(fit[_CHI2])
         # A component that rounding may have cost the lead counts in full.
-        rounding.value += where(below + fit[_ROUNDING] <= 0.0, weight, 1.0) * fit[_ROUNDING]
+        error = _bounded(fit[_ROUNDING])
+        rounding.value += where(below + error <= 0.0, weight, 1.0) * error
     return peak, simd.total(whole.value), simd.total(chi2.value), simd.total(rounding.value)
 
 
@@ -285,7 +303,7 @@ def _write_target(
     means, variances = (Slots(moments.beyond(((targets * k + target) * n + row) * width)) for k in (0, 1))
     for place in span(first, last):
         own = Slots(space.factor, (place - first + 1) * size - 2)
-        means[place], variances[place] = -own[1], 1.0 / own[0]
+        means[place], variances[place] = -own[1], own[0]
         for k in (0, 1):
             simd.prefetch(moments, ((targets * k + target) * n + row + 1) * width + place * WIDTH)
 
@@ -333,7 +351,9 @@ def condition_rows(
                     _write_target(space, out.moments, slot - j, row, first, end, size)
                 elif slot >= detections:
                     _truncate(space, slot, first, last, size)
-            _score(space, seen, detections, measured, first, last, size)
+                else:
+                    _detect(space, slot, first, last, size)
+            _score(space.fits, detections, first, last)
         top = -1e305
         for p in range(populations):
             first, last = blocks.starts[subset, p] - base, blocks.starts[subset, p + 1] - base
@@ -427,7 +447,9 @@ def sum_rows(
             _eliminate(space, seen, slot, row_start(slot), 0, count, size)
             if slot >= detections:
                 _truncate(space, slot, 0, count, size)
-        _score(space, seen, detections, measured, 0, count, size)
+            else:
+                _detect(space, slot, 0, count, size)
+        _score(space.fits, detections, 0, count)
         peak, whole, _, rounding = _normalise(space.fits, 0, count)
         if rounding > most_rounding * whole:
             continue

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,10 @@ class Conditioner:
     z_range: tuple[float, float] | None
     z_offset: float
     exact: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the arrangement, since another processor may have lanes of another width."""
+        return {name: value for name, value in vars(self).items() if name != "_arrangement"}
 
     def __call__(self, rows: Observations, log_factors: Floats, answered: Bools) -> Conditioned:
         """`log_factors` (n, populations) multiply the weights. A row that is not `answered` gets no p(z)."""
