@@ -32,7 +32,8 @@ def find_column(columns: pa.Schema | Sequence[str], *names: str) -> str | None:
     for name in names:
         if name in present:
             return name
-        found = [column for column in present if column.casefold() == name.casefold()]
+        folded = name.casefold()
+        found = [column for column in present if column.casefold() == folded]
         if len(found) > 1:
             raise AgnzError(f"{name!r} could be any of the columns {', '.join(found)}; give the exact name")
         if found:
@@ -116,7 +117,7 @@ def whole(column: Column) -> pa.Array:
             column = column.chunk(0)
         else:
             column = pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
 def null_mask(column: Column) -> Bools:
@@ -128,7 +129,7 @@ def null_mask(column: Column) -> Bools:
 def values(column: Column) -> NDArray[Any]:
     """(n,) numbers or booleans in their own type, possibly a read-only view. Null cells hold anything."""
     array = whole(column)
-    if pa.types.is_boolean(array.type):
+    if isinstance(array, pa.BooleanArray):
         return values(array.cast(pa.uint8())).view(bool)
     dtype = numpy_type(array.type)
     if not len(array):
@@ -148,14 +149,14 @@ def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
 def floats(column: Column) -> NDArray[np.float64]:
     """A new float64 array: (n,), or (n, k) for vectors. Null is NaN, as is text that is no number."""
     array = whole(column)
-    if is_vector(array.type):
-        cells, width = vector_cells(array)
-        flat = floats(cells)
-        return flat.reshape(len(array), width, *flat.shape[1:])
-    if is_text(array.type):
-        array = pc.utf8_trim_whitespace(array.cast(pa.string()))
-        array = pc.if_else(matches(array, NUMBER), array, pa.nulls(len(array), pa.string()))
-    if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
+    if not isinstance(array, pa.FloatingPointArray | pa.IntegerArray):
+        if is_vector(array.type):
+            cells, width = vector_cells(array)
+            flat = floats(cells)
+            return flat.reshape(len(array), width, *flat.shape[1:])
+        if is_text(array.type):
+            array = pc.utf8_trim_whitespace(array.cast(pa.string()))
+            array = pc.if_else(matches(array, NUMBER), array, pa.nulls(len(array), pa.string()))
         try:
             array = array.cast(pa.float64())
         except pa.ArrowInvalid, pa.ArrowNotImplementedError:
@@ -256,7 +257,9 @@ def _text_buffers(array: NDArray[Any]) -> list[pa.Buffer]:
     codes: NDArray[Any] = array[:, None].view(np.uint32 if unicode else np.uint8)
     if codes.max(initial=0) < 128:
         lengths = np.strings.str_len(array)
-        content = codes[np.arange(codes.shape[1]) < lengths[:, None]].astype(np.uint8, copy=False).tobytes()
+        if (lengths < codes.shape[1]).any():
+            codes = codes[np.arange(codes.shape[1]) < lengths[:, None]]
+        content = codes.astype(np.uint8, copy=False).tobytes()
     else:
         cells = array.tolist() if unicode else [cell.decode(errors="backslashreplace") for cell in array]
         encoded = [cell.encode(errors="backslashreplace") for cell in cells]

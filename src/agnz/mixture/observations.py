@@ -74,6 +74,16 @@ class Observations:
         return int(self.values.shape[1] if self.projection is None else self.projection.shape[2])
 
     @cached_property
+    def is_given(self) -> Bools:
+        """(d, n), in which order NumPy combines the dimensions many times faster."""
+        return np.isfinite(self.values.T, order="C")
+
+    @cached_property
+    def counts(self) -> Ints:
+        """(n,): each row's measurements, limits included."""
+        return np.asarray(self.is_given.sum(axis=0, dtype=np.uint8), np.int64)
+
+    @cached_property
     def rows(self) -> Rows:
         is_limit = np.zeros(self.values.shape, np.bool_) if self.is_limit is None else self.is_limit
         subset = np.zeros(len(self), np.int64) if self.subset is None else self.subset

@@ -17,7 +17,7 @@ from agnz.models.coordinates import REDSHIFT
 from agnz.redshift import MixturePDF
 
 # Rows x components of p(z) that are held at once, before the faint ones are merged.
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 21
 # A row is done again in double precision if the log weights of a population with more than a thousandth of
 # the odds might be out by this much. The estimate is cautious: class probabilities stay within about 1e-4.
 _MOST_ROUNDING, _LOG_UNIMPORTANT = 1e-3, -7.0
@@ -81,6 +81,8 @@ class Conditioner:
             return log_odds, chi2, pdf
 
         step = min(max(_CELLS_AT_ONCE // len(self._arrangement.labels), 256), 8192)
+        if len(rows) <= step:
+            return Conditioned(*work(0, len(rows)))
         log_odds, chi2, pdfs = zip(*map_ranges(work, len(rows), step), strict=True)
         return Conditioned(np.concatenate(log_odds), np.concatenate(chi2), MixturePDF.concatenate(pdfs))
 
@@ -116,7 +118,7 @@ class Conditioner:
             exact = condition_blocks(double, rows[again], factors[:, again], *listing)
             found.by_population[..., again], found.weights[again] = exact[:2]
             found.moments[:, :, again] = exact.moments.clip(-1e18, 1e18)
-        log_odds = np.empty(log_factors.shape)
+        log_odds = np.empty(log_factors.shape, order="F")  # quicker to sum over populations
         log_odds.T[order] = peak + np.log(whole)
         # The populations of p(z) count as one.
         least = (chi2 / whole)[in_pdf.stop :].min(axis=0, initial=np.inf)

@@ -72,8 +72,9 @@ class Coordinates:
         root = np.sqrt(anchor**2 + 4 * softening**2)
         slope = 1 / (LN_FLUX_PER_MAG * root)
         magnitudes = ZERO_POINT - np.log((anchor + root) / 2) / LN_FLUX_PER_MAG + (anchor - bounded) * slope
-        values[:, 1:] = np.where(is_feature, flux, magnitudes).T
-        noise[:, 1:] = (np.fmax(error * np.where(is_feature, 1.0, slope), 0.0) ** 2).T
+        np.copyto(magnitudes, flux, where=is_feature)
+        np.copyto(slope, 1.0, where=is_feature)
+        values[:, 1:], noise[:, 1:] = magnitudes.T, (np.fmax(error * slope, 0.0) ** 2).T
         is_limit[:, 1:] = (held.is_limit | is_shallow).T
         return Observations(values, self._with_unknown_dust(noise, photometry), is_limit)
 
@@ -86,10 +87,11 @@ class Coordinates:
 
     def _with_unknown_dust(self, noise: Floats, photometry: Photometry) -> Floats:
         """An error in E(B-V) moves all bands together, so the variances become covariances."""
-        if "ebv_error" not in photometry.context or not any(band.is_dust_sensitive for band in self.bands):
+        error = photometry.context.get("ebv_error", np.zeros(1))
+        if not (error > 0).any() or not any(band.is_dust_sensitive for band in self.bands):
             return noise
         dust = np.array([0.0, *(band.dust for band in self.bands)])
-        shared = np.nan_to_num(photometry.context["ebv_error"])[:, None] ** 2 * np.outer(dust, dust).ravel()
+        shared = np.fmax(error, 0.0)[:, None] ** 2 * np.outer(dust, dust).ravel()
         shared[:, :: len(dust) + 1] += noise
         return np.asarray(shared.reshape(len(noise), len(dust), len(dust)))
 
@@ -117,7 +119,7 @@ def variances(rows: Observations) -> Floats:
 
 def misfit(rows: Observations, chi2: Floats) -> Floats:
     """chi2 as a normal deviate (Wilson & Hilferty 1931), to compare rows with unlike numbers of bands."""
-    freedom = np.maximum(np.isfinite(rows.values).sum(axis=1), 1)
+    freedom = np.maximum(rows.counts, 1)
     ninth = 2 / (9 * freedom)
     return np.asarray((np.cbrt(chi2 / freedom) - 1 + ninth) / np.sqrt(ninth))
 
@@ -146,18 +148,21 @@ class Coverage:
         )
 
     def has_data(self, rows: Observations) -> Bools:
-        return np.asarray(np.isfinite(rows.values[:, self.is_sufficient]).any(axis=1))
+        return np.asarray(rows.is_given[self.is_sufficient].any(axis=0))
 
     def flags(self, rows: Observations, chi2: Floats) -> Ints:
-        is_detected = np.isfinite(rows.values) & ~rows.rows.is_limit
-        margin = 2 * np.sqrt(variances(rows))
-        is_beyond = (is_detected & (rows.values + margin < self.low)) | (rows.values - margin > self.high)
-        is_adrift = rows.rows.is_limit[:, self.is_anchor].any(axis=1) & ~is_detected[:, self.is_anchor].any(
-            axis=1
-        )
+        is_limit = rows.rows.is_limit.T.copy()
+        is_detected = rows.is_given & ~is_limit
+        is_beyond = is_limit[self.is_anchor].any(axis=0) & ~is_detected[self.is_anchor].any(axis=0)
+        # Few values lie outside the range, and only those need their errors.
+        outside = np.flatnonzero((rows.values < self.low) | (rows.values > self.high))
+        row, dim = np.divmod(outside, len(self.low))
+        values, margin = rows.values[row, dim], 2 * np.sqrt(variances(rows)[row, dim])
+        is_bright = is_detected[dim, row] & (values + margin < self.low[dim])
+        is_beyond[row[is_bright | (values - margin > self.high[dim])]] = True
         raised = {
-            Quality.EXTRAPOLATED: is_beyond.any(axis=1) | is_adrift,
+            Quality.EXTRAPOLATED: is_beyond,
             Quality.POOR_FIT: misfit(rows, chi2) > self.worst_misfit,
-            Quality.LIMITS_ONLY: ~is_detected[:, self.is_sufficient].any(axis=1),
+            Quality.LIMITS_ONLY: ~is_detected[self.is_sufficient].any(axis=0),
         }
         return np.asarray(sum(is_raised * np.int32(flag) for flag, is_raised in raised.items()))

@@ -171,7 +171,7 @@ def _only_shifts_brightness(judge: Judge, photometry: Photometry, is_detected: B
 
     How a sample was chosen sets its brightness, so a deep field is no evidence against its unit.
     """
-    if not np.isclose(abs(np.log10(gains)), 3).any():
+    if not (abs(abs(np.log10(gains)) - 3) < 1e-4).any():
         return np.zeros(len(photometry), bool)
     bands = [judge.coordinates.bands[judge.coordinates.names.index(name)] for name in photometry.bands]
     is_light = is_detected & np.array([[can_classify(band)] for band in bands])

@@ -22,14 +22,18 @@ _SPREAD = 1.0
 
 
 def log_star_excess(longitude: Floats, latitude: Floats, distance_modulus: Floats) -> Floats:
-    """ln of the star counts towards Galactic coordinates (degrees) over those in Stripe 82; 0 for NaN."""
-    is_known = np.isfinite(longitude + latitude + distance_modulus)
-    longitude, latitude, distance_modulus = np.where(is_known, [longitude, latitude, distance_modulus], 0.0)
-    column = np.rint(abs((longitude + 180) % 360 - 180) / _LONGITUDE_STEP).astype(np.intp)
-    row = np.rint(np.minimum(abs(latitude), 90) / _LATITUDE_STEP).astype(np.intp)
-    place = np.clip(distance_modulus / _MODULUS_STEP, 0, len(_MODULI) - 1.001)
-    step, table = place.astype(np.intp), _table()
-    near, far = table[column, row, step], table[column, row, step + 1]
+    """ln of the star counts towards Galactic coordinates (degrees) over those in Stripe 82; 0 for NaN.
+
+    The arguments broadcast.
+    """
+    is_known, table = np.isfinite(longitude + latitude + distance_modulus), _table()
+    turns = np.where(np.isfinite(longitude), longitude, 0.0) / 360
+    column = np.rint(abs(turns - np.rint(turns)) * (360 / _LONGITUDE_STEP)).astype(np.intp)
+    row = np.rint(np.fmin(abs(latitude), 90) / _LATITUDE_STEP).astype(np.intp)
+    place = np.fmin(np.fmax(distance_modulus / _MODULUS_STEP, 0), len(_MODULI) - 1.001)
+    step = place.astype(np.intp)
+    cell = (column * table.shape[1] + row) * table.shape[2] + step
+    near, far = table.take(cell), table.take(cell + 1)
     return np.asarray((near + (place - step) * (far - near)) * is_known)
 
 

@@ -61,11 +61,10 @@ def add_evidence(
         motions = [each.motion or 0.0 for each in populations]
         for motion in set(motions) if names else ():
             log_odds[:, np.equal(motions, motion)] += _motion_evidence(motion, names, context)[:, None]
-    if "galactic_b" in context:
-        for place, each in enumerate(populations):
-            if each.absolute_magnitude is not None:
-                modulus = magnitude - each.absolute_magnitude
-                log_odds[:, place] += log_star_excess(context["galactic_l"], context["galactic_b"], modulus)
+    stars = [place for place, each in enumerate(populations) if each.absolute_magnitude is not None]
+    if stars and "galactic_b" in context:
+        moduli = magnitude - np.array([[populations[place].absolute_magnitude] for place in stars])
+        log_odds.T[stars] += log_star_excess(context["galactic_l"], context["galactic_b"], moduli)
 
 
 def drawn_context(
@@ -90,12 +89,12 @@ def drawn_context(
 
 
 def _shape_evidence(populations: Sequence[Population], extended: Floats, magnitude: Floats) -> Floats:
-    bright, faint = np.transpose([each.resolved for each in populations])
-    faintness = np.clip((np.nan_to_num(magnitude, nan=_FAINT) - _BRIGHT) / (_FAINT - _BRIGHT), 0, 1)
-    resolved = bright + (faint - bright) * faintness[:, None] ** 2
-    return np.log(
-        np.where(extended[:, None] > 0.5, resolved, np.where(extended[:, None] <= 0.5, 1 - resolved, 1))
-    )
+    shares = list(dict.fromkeys(each.resolved for each in populations))
+    bright, faint = np.transpose(shares)[..., None]
+    faintness = np.fmax(np.fmin((magnitude - _BRIGHT) / (_FAINT - _BRIGHT), 1), 0)
+    resolved = bright + (faint - bright) * faintness**2
+    evidence = np.log(np.where(extended > 0.5, resolved, np.where(extended <= 0.5, 1 - resolved, 1)))
+    return np.asarray(evidence[[shares.index(each.resolved) for each in populations]].T)
 
 
 def _motion_evidence(motion: float, names: Sequence[str], context: Mapping[str, Floats]) -> Floats:

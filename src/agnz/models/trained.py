@@ -164,7 +164,7 @@ class TrainedModel(Model):
             flags[is_lost] |= Quality.OUT_OF_RANGE
             answered &= ~is_lost
         probabilities[~answered] = np.nan
-        return Inference(probabilities, pdf, answered * np.isfinite(rows.values).sum(axis=1), flags)
+        return Inference(probabilities, pdf, answered * rows.counts, flags)
 
     def log_density(self, photometry: Photometry) -> Floats:
         marginal = self._marginal(photometry.bands)
@@ -220,8 +220,10 @@ class TrainedModel(Model):
         return replace(rows, values=np.where(is_hidden, np.nan, rows.values)) if any(is_hidden) else rows
 
     def _by_class(self, shares: Floats) -> Floats:
-        firsts = np.searchsorted(self._kinds.label, range(len(self.classes)))
-        return np.minimum(np.add.reduceat(shares, firsts, axis=1), 1.0)  # rounding can pass 1
+        totals = np.zeros((len(shares), len(self.classes)), order="F")
+        for label, share in zip(self._kinds.label, shares.T, strict=True):
+            totals[:, label] += share
+        return np.minimum(totals, 1.0)  # rounding can pass 1
 
     def _marginal(self, bands: tuple[str, ...]) -> _Marginal:
         if bands not in self._marginals:
@@ -517,7 +519,7 @@ class TrainedModel(Model):
 
 def _softmax(log_odds: Floats) -> Floats:
     odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
+    odds /= sum(odds.T)[:, None]  # NumPy would add a lone row in another order
     return np.asarray(odds)
 
 

@@ -15,7 +15,7 @@ from agnz.photometry.columns import Numbers, Place, Sample, simplify
 from agnz.photometry.decoding import Decoded, Rules, best_of, decode, without
 from agnz.photometry.options import RADIO_MHZ, STEEPEST_INDEX, ReadOptions
 from agnz.photometry.positions import convert, stated_unit
-from agnz.photometry.radio_surveys import ANY_RADIO_TABLE, RADIO_SURVEYS, recognise_radio_survey
+from agnz.photometry.radio_surveys import ANY_RADIO_TABLE, RADIO_SURVEYS, RadioSurvey, recognise_radio_survey
 from agnz.photometry.recognition import NOT_A_VALUE, Reading, Recognition
 from agnz.photometry.units import UNIT_WORDS
 
@@ -203,7 +203,7 @@ def find_radio(bands: Mapping[str, Band], known: Recognition, options: ReadOptio
     if isinstance(index, Reading):
         index = settle(BANDS[SPECTRAL_INDEX], index, known, options)
     is_wanted = readings or (index is not None and SPECTRAL_INDEX in bands)
-    survey = recognise_radio_survey(known.sample.schema, known.sample.table) if readings else None
+    survey = _survey_of(known.sample) if readings else None
     citation = survey.citation if survey else None
     return RadioFluxes(tuple(readings), index, scaled, citation) if is_wanted else None
 
@@ -259,11 +259,15 @@ def radio_readings(known: Recognition) -> list[Reading]:
     return [known.with_companions(reading) for reading in readings.values()]
 
 
+def _survey_of(sample: Sample) -> RadioSurvey | None:
+    """Rows are read only if they could tell, since a plan that has read none can be used again."""
+    may_be_known = any(one.flux.find(sample.schema) for one in RADIO_SURVEYS)
+    return recognise_radio_survey(sample.schema, sample.table) if may_be_known else None
+
+
 def _surveys_own_flux(sample: Sample) -> Reading | None:
     """The flux of a radio survey's or source finder's table, whose name does not give the frequency."""
-    survey = ANY_RADIO_TABLE
-    if any(one.flux.find(sample.schema) for one in RADIO_SURVEYS):
-        survey = recognise_radio_survey(sample.schema, sample.table) or survey
+    survey = _survey_of(sample) or ANY_RADIO_TABLE
     column = survey.flux.find(sample.schema)
     if column is None or sample.width(column):
         return None
