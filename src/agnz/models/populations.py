@@ -90,7 +90,7 @@ def drawn_context(
 
 def _shape_evidence(populations: Sequence[Population], extended: Floats, magnitude: Floats) -> Floats:
     shares = list(dict.fromkeys(each.resolved for each in populations))
-    bright, faint = np.transpose(shares)[..., None]
+    bright, faint = np.array(shares).T[..., None]
     faintness = np.fmax(np.fmin((magnitude - _BRIGHT) / (_FAINT - _BRIGHT), 1), 0)
     resolved = bright + (faint - bright) * faintness**2
     evidence = np.log(np.where(extended > 0.5, resolved, np.where(extended <= 0.5, 1 - resolved, 1)))

@@ -519,7 +519,7 @@ class TrainedModel(Model):
 
 def _softmax(log_odds: Floats) -> Floats:
     odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-    odds /= sum(odds.T)[:, None]  # NumPy would add a lone row in another order
+    odds /= np.asarray(sum(odds.T))[:, None]  # NumPy would add a lone row in another order
     return np.asarray(odds)
 
 

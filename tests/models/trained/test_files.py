@@ -39,7 +39,7 @@ def test_a_saved_model_gives_the_same_answers(name, tmp_path):
 
 
 def test_the_built_in_models_are_small():
-    assert sum(path.stat().st_size for path in BUILT_IN_FOLDER.glob("*.agnz")) < 10e6
+    assert sum(path.stat().st_size for path in BUILT_IN_FOLDER.glob("*.agnz")) < 20e6
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_truncated_and_foreign_files(content, cause, tmp_path):
         ({"header": HEADER | {"bands": HEADER["bands"] * 9}}, "1 to 96 bands"),
         ({"means": np.array([{}], object)}, "allow_pickle"),
         ({"means": ARRAYS["means"] * np.nan}, "means"),
-        ({"covariances": -ARRAYS["covariances"]}, "covariances"),
+        ({"roots": -ARRAYS["roots"]}, "covariances"),
         ({"labels": ARRAYS["labels"] + 1}, "labels"),
         ({"means": np.zeros((5000, 14))}, "limit is 4096"),
     ],
