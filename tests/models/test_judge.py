@@ -134,6 +134,18 @@ def test_a_stack_of_two_systems_stops_in_any_order(order, tmp_path, capsys):
     assert not printed.out
 
 
+def test_whatever_reads_a_folder_judges_each_file(tmp_path, capsys):
+    (folder := tmp_path / "parts").mkdir()
+    for name, n in ("vega", 300), ("ab", 5):
+        write_table(quasars(n, name).append_column("z_spec", [np.ones(n)]), folder / f"{name}.fits")
+    for call in (answers, agnz.train, lambda source: agnz.adapt("quasar", source)):
+        with pytest.raises(agnz.AgnzError, match=r"ab\.fits cannot be read as the other files"):
+            call(folder)
+    assert main(["inspect", str(folder), "-o", str(tmp_path / "out.fits")]) == 1
+    assert main(["inspect", str(folder)]) == 0
+    assert "in doubt" in capsys.readouterr().out
+
+
 class OneBand:
     """Sources with i = 22 +- 1 in plain magnitudes, as a density in very soft asinh ones."""
 

@@ -80,3 +80,16 @@ def test_the_corrected_photometry_is_exported_and_reads_back(tmp_path, suffix):
     for key in ("extended", "parallax", "ebv_error", "galactic_b"):
         np.testing.assert_allclose(after.context[key], before.context[key], rtol=1e-6)
     assert agnz.read_photometry(source)["w3_ab_nmgy_limit"].tolist() == [True, False]
+
+
+def test_inspect_does_not_replace_its_input(tmp_path, capsys):
+    (path := tmp_path / "sources.csv").write_text(text := "w1mpro,w1sigmpro\n14.2,0.03\n")
+    assert main(["inspect", str(path), "-o", str(path), "--overwrite"]) == 1
+    assert "is an input" in capsys.readouterr().err
+    assert path.read_text() == text
+
+
+def test_a_text_file_has_no_second_table(tmp_path, capsys):
+    (path := tmp_path / "sources.csv").write_text("w1mpro,w1sigmpro\n14.2,0.03\n")
+    assert main(["inspect", f"{path}[2]"]) == 1
+    assert "only one table" in capsys.readouterr().err

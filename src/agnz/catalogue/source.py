@@ -237,6 +237,8 @@ def _open_file(path: Path, hdu: int | str | None, format: str | None) -> TableFi
     # Astropy warns of every departure from a standard, such as `nanomaggies`, which does no harm here.
     with _reading(path), warnings.catch_warnings(action="ignore"):
         format = format or formats.input_format(path)
+        if hdu not in (None, 1) and format not in ("fits", "hdf5", "votable", "excel", "latex"):
+            raise AgnzError(f"{path} holds only one table, so it has no table {hdu}")
         file = resolve_name(f"agnz.catalogue.{_READERS[format]}")(path, format, hdu)
     # Astropy saves the mask of a column x as a column x.mask.
     names = set(file.schema.names)

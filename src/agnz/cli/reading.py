@@ -235,11 +235,13 @@ def inspect_command(
     import numpy as np
 
     from agnz.catalogue import open_catalogue, open_writer
-    from agnz.models import judged_reading, load
+    from agnz.core.files import check_distinct
+    from agnz.models import check_files, judged_reading, load
     from agnz.models.registry import BUILT_IN
     from agnz.photometry import ReadOptions, corrected_table, every_band, resolve
 
     source, options = open_catalogue(catalogue), ReadOptions(**reading)
+    check_distinct(source.paths, [output])
     sample, doubts = source.sample(), []
     try:
         column_map = _plan(model, sample, options) if model else resolve(sample, every_band(options), options)
@@ -252,14 +254,14 @@ def inspect_command(
         except AgnzError:
             raise error from None
         doubts.append(f"Left out, since {error}.")
-    if not model:
-        judge = load("radio" if "radio" in column_map.bands else "quasar").judge()
-        try:
-            column_map = judged_reading(judge, column_map, sample)
-        except AgnzError as error:
-            if output:
-                raise
-            doubts.append(f"This reading is in doubt: {error}.")
+    judge = load(model or ("radio" if "radio" in column_map.bands else "quasar")).judge()
+    try:
+        column_map = column_map if model else judged_reading(judge, column_map, sample)
+        check_files(judge, column_map, source)
+    except AgnzError as error:
+        if output:
+            raise
+        doubts.append(f"This reading is in doubt: {error}.")
     counts = np.zeros((len(column_map.bands), 3), np.int64)
     writing = open_writer(output, overwrite=overwrite) if output else nullcontext()
     with writing as writer, progress("Counting", source.n_rows) as advance:

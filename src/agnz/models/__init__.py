@@ -2,7 +2,7 @@
 
 from agnz.models.base import RESULT_FORMAT, Draws, Model, PredictKeywords, Predictor, kept_columns
 from agnz.models.deferred import CHUNK_ROWS
-from agnz.models.judge import judged_reading
+from agnz.models.judge import check_files, judged_reading
 from agnz.models.prediction import Inference, Prediction, result_column_names
 from agnz.models.registry import BUILT_IN, load
 
@@ -16,6 +16,7 @@ __all__ = [
     "PredictKeywords",
     "Prediction",
     "Predictor",
+    "check_files",
     "judged_reading",
     "kept_columns",
     "load",

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 import agnz
-from agnz.catalogue import as_arrow, sample_rows
+from agnz.catalogue import Source, open_catalogue, sample_rows
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import append_columns, floats, from_numpy, require_column
 from agnz.core.errors import AgnzError, option
 from agnz.core.jit import keep_freed_memory
 from agnz.core.threads import map_ranges
 from agnz.models.deferred import CHUNK_ROWS, HELD_ROWS, DeferredPDF
-from agnz.models.judge import Judge, check_reading, judged_reading
+from agnz.models.judge import Judge, check_files, check_reading, judged_reading
 from agnz.models.labels import is_redshift, known_redshift_column, unused_redshift_column
 from agnz.models.luminosity import Luminosities, with_radio
 from agnz.models.prediction import Inference, Prediction, result_column_names, result_columns
@@ -194,8 +194,9 @@ class Model(ABC):
         >>> agnz.load("radio").predict(source).table["best_class"].tolist()
         ['lerg']
         """
-        rows = as_arrow(table)
-        return Predictor.plan(
+        source = open_catalogue(table)
+        rows = source.read()
+        predictor = Predictor.plan(
             self,
             rows,
             z_edges=z_edges,
@@ -204,7 +205,9 @@ class Model(ABC):
             luminosity=luminosity,
             cosmology=cosmology,
             **reading,
-        )(rows)
+        )
+        predictor.check_files(source)
+        return predictor(rows)
 
     def __repr__(self) -> str:
         return f"<agnz model {self.name}: {self.description}>"
@@ -285,6 +288,11 @@ class Predictor:
     def check(self, rows: pa.Table) -> None:
         """Stop if these rows, such as another file's, clearly contradict the way that columns are read."""
         check_reading(self.model.judge(), self.column_map, rows)
+
+    def check_files(self, source: Source) -> None:
+        """As `check`, for each of a catalogue's files."""
+        if len(source.paths) > 1:
+            check_files(self.model.judge(), self.column_map, source)
 
     @property
     def columns(self) -> list[str]:

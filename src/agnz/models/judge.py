@@ -10,6 +10,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pyarrow as pa
 
+from agnz.catalogue import Source
 from agnz.core.arrays import Bools, Floats
 from agnz.core.errors import AgnzError
 from agnz.core.flags import Quality
@@ -66,6 +67,17 @@ def check_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) 
     """Stop if these rows clearly contradict a reading that is already settled."""
     for rival, gaps in _verdicts(judge, column_map, sample):
         _stop_if_it_wins(rival, gaps)
+
+
+def check_files(judge: Judge | None, column_map: ColumnMap, source: Source) -> None:
+    """Judge each file alone, since one in another convention would be outvoted in the sample of them all."""
+    for path, sample in source.file_samples(column_map.columns) if len(source.paths) > 1 else ():
+        try:
+            check_reading(judge, column_map, sample)
+        except AgnzError as error:
+            raise AgnzError(
+                f"{path} cannot be read as the other files are; run it separately. {error}"
+            ) from None
 
 
 def _stop_if_it_wins(rival: Rival, gaps: Floats) -> None:

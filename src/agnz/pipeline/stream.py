@@ -85,14 +85,7 @@ class ModelStream(PredictionStream):
         self.predictor = Predictor.plan(model, self.head, summaries=summaries, **options)
         self.model, self.column_map = self.predictor.model, self.predictor.column_map
         self.columns, self.has_pdf = self.predictor.columns, model.z_range is not None
-        # One file in another convention would be outvoted in the sample of them all.
-        for path, sample in rows.file_samples(self.column_map.columns) if len(rows.paths) > 1 else ():
-            try:
-                self.predictor.check(sample)
-            except AgnzError as error:
-                raise AgnzError(
-                    f"{path} cannot be read as the other files are; run it separately. {error}"
-                ) from None
+        self.predictor.check_files(rows)
 
     @cached_property
     def meta(self) -> dict[str, Any]:

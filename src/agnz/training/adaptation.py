@@ -28,7 +28,7 @@ from agnz.models.trained import TrainedModel
 from agnz.photometry import ReadKeywords
 from agnz.training import fit
 from agnz.training.adjust import STRENGTHS, WIDTHS, Adjustment, adjust, problem_for, widened
-from agnz.training.data import FOLDS, ONLY_CLASS, OnTable, TrainingRows, as_tables, map_columns, read_rows
+from agnz.training.data import FOLDS, ONLY_CLASS, OnTable, TrainingRows, map_columns, open_tables, read_rows
 from agnz.training.recipe import combine_options
 from agnz.training.trainer import Progress, stage
 
@@ -173,7 +173,7 @@ def adapt(
     plan, options = combine_options(
         None, given | {"labels": labels, "name": name, "credit": credit, "seed": seed}, reading
     )
-    base, tables = load(model), as_tables(table)
+    base, (sources, tables) = load(model), open_tables(table)
     if not isinstance(base, TrainedModel):
         raise AgnzError(f"{base.name} follows its paper; adapt radio, quasar, general or a trained model")
     for label, meant in plan.labels.items():
@@ -182,7 +182,7 @@ def adapt(
                 f"the label {label} must mean some of {', '.join(base.classes)}, not {', '.join(meant)}"
             )
     base = base.with_filters(options.filter_bands())
-    column_maps = map_columns(tables, replace(base.request, allows_for_psf=False), options, base)
+    column_maps = map_columns(sources, replace(base.request, allows_for_psf=False), options, base)
     rows = read_rows(tables, column_maps, plan, on_table)
     is_measured = np.isfinite(rows.photometry.flux).any(axis=1)
     names = [band for band in base.coordinates.names if band in compress(rows.photometry.bands, is_measured)]

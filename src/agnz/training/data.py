@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from agnz.catalogue import as_arrow, sample_rows
+from agnz.catalogue import Source, open_catalogue
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import find_column, floats, require_column
 from agnz.core.errors import AgnzError, option
-from agnz.models import Inference, Model, judged_reading, load
+from agnz.models import Inference, Model, check_files, judged_reading, load
 from agnz.models.labels import (
     CLASS_COLUMNS,
     NARROWED,
@@ -120,23 +120,26 @@ def find_aperture(tables: Sequence[pa.Table]) -> str:
     return "model" if {"model"} in kinds and {"psf"} not in kinds else "psf"
 
 
-def as_tables(given: Any) -> list[pa.Table]:
-    tables = [as_arrow(table) for table in (given if isinstance(given, list | tuple) else [given])]
-    if not tables:
+def open_tables(given: Any) -> tuple[list[Source], list[pa.Table]]:
+    """Each catalogue, and its rows."""
+    sources = [open_catalogue(table) for table in (given if isinstance(given, list | tuple) else [given])]
+    if not sources:
         raise AgnzError("the list of tables is empty")
-    return tables
+    return sources, [source.read() for source in sources]
 
 
 def map_columns(
-    tables: Sequence[pa.Table], request: Request, options: ReadOptions, judge: Model | None = None
+    sources: Sequence[Source], request: Request, options: ReadOptions, judge: Model | None = None
 ) -> list[ColumnMap]:
     """How to read each table, once a model, by default a built-in one, has found no likelier way."""
     column_maps = []
-    for sample in map(sample_rows, tables):
-        column_map = resolve(sample, request, options, strict=len(tables) == 1)
+    for source in sources:
+        sample = source.sample()
+        column_map = resolve(sample, request, options, strict=len(sources) == 1)
         if column_map.rivals():
             model = judge or load("radio" if "radio" in column_map.bands else "quasar")
             column_map = judged_reading(model.judge(), column_map, sample)
+            check_files(model.judge(), column_map, source)
         column_maps.append(column_map)
     return column_maps
 

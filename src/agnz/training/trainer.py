@@ -25,10 +25,10 @@ from agnz.training.data import (
     FEWEST_ROWS,
     OnTable,
     TrainingRows,
-    as_tables,
     find_aperture,
     find_bands,
     map_columns,
+    open_tables,
     read_rows,
 )
 from agnz.training.fit import Problem, Step
@@ -136,12 +136,12 @@ def train(
     plan, options = combine_options(
         recipe, {field.name: arguments.get(field.name) for field in fields(Recipe)}, reading
     )
-    given = as_tables(tables)
+    sources, given = open_tables(tables)
     found = find_bands(given, plan, options)
     if plan.method == "xdqsoz" and plan.bands is None:
         found = tuple(band for band in found if band.name in xdqsoz.BANDS) or found
     request = Request(found, options.with_mapping_file().aperture or find_aperture(given))
-    column_maps = map_columns(given, request, options)
+    column_maps = map_columns(sources, request, options)
     rows = read_rows(given, column_maps, plan, on_table)
     rows = replace(rows, photometry=rows.photometry.only(request.names))
     classes = xdqsoz.classes_of(rows) if plan.method == "xdqsoz" else rows.classes()
