@@ -47,6 +47,10 @@ def test_the_command_writes_what_python_returns(field, capsys, tmp_path):
         "-o out.fits --figure a.doc",
         "-o out.fits --curves out.fits",
         "-o out.fits --depth 17",
+        "-o out.fits --timeout 5",
+        "-o out.fits --radius 3 --min-probability 0.9",
+        "-o out.fits --spectral-index -1",
+        "-o out.fits --mask-radius 5",
     ],
 )
 def test_a_bad_command_leaves_no_file(field, tmp_path, capsys, options):

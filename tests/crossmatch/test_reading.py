@@ -104,6 +104,20 @@ def test_a_stated_unit_outranks_the_usual_one():
     np.testing.assert_allclose([radio.ra_error[0], radio.dec_error[0], *fluxes(table)[1:]], [2, 3.6, 5, 144])
 
 
+@pytest.mark.parametrize(("name", "description"), [("S144", None), ("low", "Flux density at 144 MHz")])
+def test_a_fluxs_own_frequency_outranks_its_surveys(name, description):
+    table = Table({"Component_name": ["a"], "RA": [1.0], "DEC": [1.0], "Total_flux": [5.0]})
+    table[name] = [50.0] * u.mJy
+    table[name].description = description
+    assert fluxes(table, flux=name)[1:] == [50, 144]
+    assert fluxes(table)[1:] == [5, 3000]
+
+
+@pytest.mark.parametrize("unit", ["Jy/beam", "Jy.beam-1", "Jy beam-1", "[Jy]", "1000 mJy", "1e-26 W/(m2 Hz)"])
+def test_flux_units_as_archives_write_them(unit):
+    assert fluxes({"ra": [1.0], "dec": [1.0], "flux": [2.0]}, flux_unit=unit)[1] == pytest.approx(2000)
+
+
 def test_pybdsfs_frequency_comes_from_the_header(shared, tmp_path):
     table = Table.read(shared / "files" / "pybdsf_sources.FITS", format="fits")
     table.meta = {"FREQ0": 1.4e9}

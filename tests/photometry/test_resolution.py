@@ -102,11 +102,18 @@ def test_a_mapping_file_may_serve_several_tables(tmp_path):
 
 def test_every_unused_photometric_column_is_named():
     unused = ["fiberMag_u", "Jmag", "Ks", "F814W_flux", "gmag", "hsc_g", "modelMag_g"]
+    unused += ["F606W", "mips24", "S250"]
     quiet = ["fiberMagErr_u", "e_Jmag", "q_W3", "snr_w3", "w1_w2", "image_id", "extinction_u", "extinction_g"]
+    quiet += ["F606W_err", "e_S250", "S7"]
     text = notes(WISE | SDSS | dict.fromkeys(unused + quiet, MAGS), QUASAR)
     left_out = " ".join(note for note in text.split(". ") if note.startswith(("Left out", "Found no")))
     assert [name for name in unused + quiet if name in left_out] == unused
     assert "--column twomass_j=Jmag" in left_out
+
+
+def test_flags_and_residuals_are_not_offered_as_bands():
+    radio = {"f_resFlux": ["P*"] * sources.N, "Isl_mean": (MAGS, "Jy/beam"), "Total_Q": (MAGS, "Jy")}
+    assert "Left out" not in notes(WISE | radio)
 
 
 def test_a_model_remembers_how_its_own_columns_were_read():

@@ -164,13 +164,17 @@ def match_command(
     from agnz.catalogue import output_format, write_table
     from agnz.core.files import check_distinct, check_writable
     from agnz.crossmatch import match
+    from agnz.crossmatch.archives import names_archive
 
     options.start_computing(threads)
     check_distinct([*catalogue, *against, *_mask_paths(mask, mask_outside)], [output, figure, curves])
     for_each_reference = _given(
         method=method, radius=radius, min_probability=min_probability, spectral_index=spectral_index,
-        cache=cache, chunk_rows=chunk_rows, timeout=timeout, retries=retries, progress=progress,
+        progress=progress,
     )  # fmt: skip
+    for_archives = _given(cache=cache, chunk_rows=chunk_rows, timeout=timeout, retries=retries)
+    # If there is no archive, `match` says that these have no effect.
+    for_reference = dict.fromkeys([*filter(names_archive, against)] or against, for_archives)
     for_the_input = _given(
         hdu=hdu, ra=ra, dec=dec, position_error=_number_or_columns(position_error), error_unit=error_unit,
         size=_number_or_columns(size), size_unit=size_unit, flux=flux, flux_unit=flux_unit,
@@ -195,12 +199,11 @@ def match_command(
         if path != "-":
             check_writable(path, overwrite=overwrite)
 
-    result = match(
-        catalogue, against[0], masks=masks, **for_the_input, **for_one_reference, **for_each_reference
-    )
+    for_the_first = for_the_input | for_one_reference | for_reference.get(against[0], {})
+    result = match(catalogue, against[0], masks=masks, **for_the_first, **for_each_reference)
     for reference in against[1:]:
         _report(result)
-        result = match(result, reference, **for_each_reference)
+        result = match(result, reference, **for_reference.get(reference, {}), **for_each_reference)
         if not result.settings["chained"]:
             raise AgnzError(
                 f"{reference} is of the same survey as an earlier --against; "
@@ -282,6 +285,8 @@ def _load_masks(
     """The masks by the name of their column, which is the file's own unless one is given."""
     from agnz.crossmatch import read_mask
 
+    if not (inside or outside) and (idle := [*_given(mask_radius=radius, mask_frame=frame)]):
+        raise AgnzError(f"{option(idle[0])} has no effect without {option('mask')}")
     masks: dict[str, Mask] = {}
     for entries, is_footprint in (inside, False), (outside, True):
         for entry in entries or []:

@@ -16,7 +16,8 @@ from agnz.core.arrays import Bools, Floats
 from agnz.core.columns import find_column, from_numpy, make_table
 from agnz.core.errors import AgnzError, require
 from agnz.core.files import PathLike
-from agnz.photometry.positions import factor, find_positions, numbers, require_positions, stated_unit
+from agnz.photometry.positions import find_positions, numbers, require_positions
+from agnz.photometry.units import factor, stated_unit
 
 type Contains = Callable[[Floats, Floats], Bools]
 

@@ -41,7 +41,9 @@ from agnz.crossmatch.reference import (
 )
 from agnz.crossmatch.result import MatchFlag, MatchResult
 from agnz.photometry import BANDS, SURVEYS, photometry_columns
-from agnz.photometry.positions import PositionColumns, factor, require_positions
+from agnz.photometry.positions import PositionColumns, require_positions
+from agnz.photometry.radio import DEFAULT_INDEX
+from agnz.photometry.units import factor
 
 # How far the curves against radius reach, unless `radius` is larger.
 _CURVE_ARCSEC = 15.0
@@ -78,7 +80,7 @@ def match(
     flux: str | None = None,
     flux_unit: str | None = None,
     frequency: float | None = None,
-    spectral_index: float = -0.7,
+    spectral_index: float = DEFAULT_INDEX,
     reference_ra: str | None = None,
     reference_dec: str | None = None,
     magnitude: str | None = None,
@@ -157,6 +159,8 @@ def match(
     _within("spectral_index", spectral_index, -5, 5)
     keep, snr_bands = ([names] if isinstance(names, str) else names for names in (keep, snr_bands))
     by_distance = method == "nearest" or (method is None and radius is not None)
+    if by_distance:
+        _refuse_changes("the nearest source is taken", min_probability=min_probability)
 
     source = open_catalogue(catalogue, hdu=hdu) if _is_path(catalogue) else None
     rows, notes = as_arrow(source or catalogue), list(source.notes if source else [])
@@ -181,6 +185,13 @@ def match(
         )
     else:
         reference = _open_local(against, find_positions, progress)
+        _refuse_changes(
+            "the reference is no archive",
+            cache=cache,
+            chunk_rows=chunk_rows,
+            timeout=timeout,
+            retries=retries,
+        )
     photometry = ReferencePhotometry(reference.schema, magnitude, min_snr, snr_bands, depth)
     kept = [
         require_column(reference.schema, name, asked_by="keep") for name in keep or reference.schema.names
@@ -206,6 +217,8 @@ def match(
         fluxes = reader.fluxes(
             flux, flux_unit, frequency, spectral_index, header_frequency(source or catalogue)
         )
+        if not fluxes.num_columns:
+            _refuse_changes("no flux is scaled to 1.4 GHz", spectral_index=spectral_index)
         reading, notes = reader.reading, notes + reader.notes
     mask_table, masked = mask_columns(sky_masks, sources.ra, sources.dec)
     if earlier is not None:
@@ -253,6 +266,13 @@ def match(
         "chained": earlier is not None,
     }
     return MatchResult(output, choice.quality, choice.curves, settings, reading, notes)
+
+
+def _refuse_changes(reason: str, **idle: object) -> None:
+    """Stop if any of these keywords of `match`, which have no effect here, is not at its default."""
+    for keyword, value in idle.items():
+        if value != (match.__kwdefaults__ or {})[keyword]:
+            raise AgnzError(f"{option(keyword)} has no effect, since {reason}; leave it out")
 
 
 def _in_unit(keyword: str, value: Any, unit: str) -> Any:

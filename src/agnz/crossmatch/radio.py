@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from agnz.catalogue import Source, open_catalogue
 from agnz.core.arrays import Bools, Floats, Ints
 from agnz.core.columns import (
+    description_of,
     floats,
     from_numpy,
     make_table,
@@ -27,8 +28,10 @@ from agnz.core.columns import (
 from agnz.core.errors import AgnzError, option
 from agnz.core.threads import map_ranges
 from agnz.crossmatch.cones import ConeIndex, Cones, Pairs, curve_place
-from agnz.photometry.positions import convert, factor, numbers, require_positions, stated_unit
+from agnz.photometry.positions import numbers, require_positions
+from agnz.photometry.radio import DEFAULT_INDEX, REFERENCE_MHZ, stated_frequency
 from agnz.photometry.radio_surveys import ANY_RADIO_TABLE, UsualColumn, recognise_radio_survey
+from agnz.photometry.units import convert, factor, stated_unit
 
 FLUX = "radio_flux_mjy"
 RADIO_MHZ = (1.0, 1e6)
@@ -231,8 +234,9 @@ class RadioReader:
 
     def _frequency(self, flux_name: str, in_header: float | None) -> tuple[Floats | float, str]:
         """MHz, and where that came from; NaN if it is unknown."""
-        survey = self._survey
-        if usual := 1400.0 if flux_name.lower() == FLUX else survey.frequency_mhz:
+        survey, description = self._survey, description_of(self._schema.field(flux_name)) or ""
+        usual = stated_frequency(flux_name, description) or survey.frequency_mhz
+        if usual := REFERENCE_MHZ if flux_name.lower() == FLUX else usual:
             return usual, f"{usual:g} MHz"
         name = survey.frequency.find(self._schema)
         if name and (unit := stated_unit(self._schema.field(name)) or survey.frequency.unit):
@@ -245,7 +249,7 @@ class RadioReader:
         flux: str | None = None,
         flux_unit: str | None = None,
         frequency: float | None = None,
-        spectral_index: float = -0.7,
+        spectral_index: float = DEFAULT_INDEX,
         in_header: float | None = None,
     ) -> pa.Table:
         """The flux at 1.4 GHz, then as catalogued, then its frequency; no columns if none are needed."""
@@ -268,7 +272,7 @@ class RadioReader:
             self.notes.append(f"{FLUX} is empty, as {cause}; add {option('frequency')} in MHz")
         else:
             self.reading["flux"] += f" at {origin}, to 1.4 GHz with spectral index {spectral_index:g}"
-        scaled = observed * (1400 / mhz) ** spectral_index
+        scaled = observed * (REFERENCE_MHZ / mhz) ** spectral_index
         return make_table(
             {
                 FLUX: (scaled, "mJy", f"At 1.4 GHz, for S ~ nu^{spectral_index:g}"),

@@ -16,6 +16,7 @@ from agnz.core.errors import AgnzError, option
 from agnz.core.threads import ordered_map
 from agnz.crossmatch.cones import ConeIndex, Cones, Pairs
 from agnz.photometry import BANDS, SURVEYS, Reading, recognise_bands
+from agnz.photometry.bands import can_classify
 from agnz.photometry.positions import PositionColumns, numbers
 from agnz.photometry.units import LN_FLUX_PER_MAG, magnitude_of_flux
 
@@ -42,9 +43,7 @@ class Candidates(Pairs):
 
 def catalogued_bands(schema: pa.Schema) -> dict[str, Reading]:
     """The optical and infrared bands that a table's column names show."""
-    return {
-        b: found for b, found in recognise_bands(schema).items() if BANDS[b].survey not in (None, "radio")
-    }
+    return {band: found for band, found in recognise_bands(schema).items() if can_classify(BANDS[band])}
 
 
 def _cells(table: pa.Table, column: str, element: int | None) -> Floats:

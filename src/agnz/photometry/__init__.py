@@ -4,9 +4,16 @@ from agnz.catalogue import SAMPLE_ROWS
 from agnz.photometry.bands import BANDS, SDSS, WISE, Band, filter_curve, typical_error
 from agnz.photometry.column_map import ColumnMap, Rival
 from agnz.photometry.export import corrected_table, every_band, read_photometry
-from agnz.photometry.measurements import Photometry, to_table
+from agnz.photometry.measurements import (
+    Photometry,
+    ab_magnitude,
+    by_letter,
+    quoted_magnitudes,
+    to_table,
+    usual_band,
+    with_twin,
+)
 from agnz.photometry.options import ReadKeywords, ReadOptions, Request
-from agnz.photometry.quoting import ab_magnitude, by_letter, quoted_magnitudes, usual_band, with_twin
 from agnz.photometry.recognition import Reading
 from agnz.photometry.resolution import photometry_columns, recognise_bands, resolve
 from agnz.photometry.selection import choose_bands

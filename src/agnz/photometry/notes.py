@@ -23,12 +23,15 @@ from agnz.photometry.surveys import OPTICAL_SURVEYS, OWNERS, SURVEYS
 _MOST_NAMED = 60
 _PHOTOMETRIC = re.compile(
     r"(?<!i)mag(?!ni[fe])|flux|mpro|nmgy|(?<![a-z\d])(?:[mun]?jy|w[1-4]|[nf]uv|ch[1-4])(?![a-z\d])"
+    # The filters of Hubble, Webb and Swift, and the instruments beyond WISE.
+    r"|(?<![a-z\d])(?:f\d{3,4}(?:[wmn]|w2|lp)|uv[wm][12]|(?:mips|pacs|spire|iras|akari)_?\d+(?:um)?)(?![a-z\d])"
 )
 _BAND_NAME = re.compile(
     rf"(?<![a-z\d])({'|'.join(name for name in OWNERS if len(name) > 3 and name != RADIO)})(?![a-z\d])"
 )
 _NOT_A_BAND = re.compile(
     rf"{NOT_A_VALUE}|abs|colou?r|size|(?<!\d)fwhm|type|ratio|factor|match|^m_[a-z]$|lum|dist|moon|^observed_"
+    r"|resid|stokes|^isl_mean$|^total_[qv]$"
     r"|(?<![a-z\d])(?:w\d|[ugrizyjhk]|[br]p)[-_](?:w\d|[ugrizyjhk]|[br]p)(?![a-z\d])"
 )
 _LETTER = re.compile(r"(?<![a-z\d])(?:[ubgvrizyjhk]|ks)(?![a-z\d])")
@@ -212,8 +215,11 @@ def _on_unknown_columns(
                 remedy += "" if mhz else f" and {option('frequency', 'MHZ')}"
                 yield f"Left out {name}: to use it as the radio flux, add {remedy}."
         elif re.search("mag|jy", unit) or _PHOTOMETRIC.search(text) or _BAND_NAME.search(text):
-            is_name = sample.holds_text(name) and not re.search("mag|flux", text)
+            # A source's name, or one of VizieR's flags.
+            is_name = sample.holds_text(name) and (name.startswith("f_") or not re.search("mag|flux", text))
             others += [] if is_name else [name]
+        elif re.fullmatch(r"[sf]_?\d+(um)?", text) and sample.simple_name(name) in known.errors:
+            others.append(name)
         elif re.fullmatch("[BVJHK]|K[Ss]", sample.stem(name)) or (
             _LETTER.search(text) and sample.simple_name(name) in known.errors
         ):

@@ -1,6 +1,5 @@
 """Which columns hold a table's positions, and their values in degrees."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +22,7 @@ from agnz.core.columns import (
     whole,
 )
 from agnz.core.errors import AgnzError, option
+from agnz.photometry.units import convert, factor
 
 # Where a table has both, the radio position is the one to match, and the other is a counterpart's.
 _RADIO_NAMES = ["radio_ra radio_dec", "ra_radio dec_radio", "centroid_RAJ2000 centroid_DEJ2000"]
@@ -43,48 +43,6 @@ _SEXAGESIMAL = (
     r"(?P<minutes>\d{1,2}(?:\.\d*)?)(?:(?:\s*[m:'\x{2032}]\s*|\s+)(?P<seconds>\d{1,2}(?:\.\d*)?))?"
     r"\s*[ms'\x22\x{2032}\x{2033}]*\s*$"
 )
-
-# The usual units as (what they measure, size), so that Astropy is imported only for the others.
-_UNITS = {
-    **dict.fromkeys(["deg", "degree", "degrees"], ("angle", 3600.0)),
-    **dict.fromkeys(["arcsec", "arcsecs", "arcsecond", "arcseconds"], ("angle", 1.0)),
-    **dict.fromkeys(["rad", "radian", "radians"], ("angle", 648_000 / np.pi)),
-    **dict.fromkeys(["h", "hr", "hour", "hours"], ("time", 3600.0)),
-    "arcmin": ("angle", 60.0),
-    "s": ("time", 1.0),
-    "jy": ("flux", 1000.0),
-    "mjy": ("flux", 1.0),
-    "mhz": ("frequency", 1.0),
-}
-_UNITS_IN_NAMES = {unit.lower(): unit for unit in ("arcsec", "arcmin", "deg", "mJy", "Jy", "MHz")}
-
-
-def stated_unit(field: pa.Field) -> str | None:
-    """A column's unit, from the file or from the end of a name such as `size_arcsec`."""
-    return unit_of(field) or _UNITS_IN_NAMES.get(field.name.lower().rpartition("_")[2])
-
-
-def convert(unit: str, target: str) -> float | None:
-    """The number of `target` in one `unit`, or None if they measure different things."""
-    # A point source's peak in Jy/beam is its flux in Jy.
-    unit = re.sub(r"(?i)\s*(/\s*beam|[. ]beam\W*-1\)?)$", "", unit.strip("[] "))
-    if unit.lower() in _UNITS:
-        (measures, size), (wanted, target_size) = _UNITS[unit.lower()], _UNITS[target.lower()]
-        return size / target_size if measures == wanted else None
-    from astropy import units
-
-    try:
-        return float(units.Unit(unit).to(target))
-    except ValueError:
-        return None
-
-
-def factor(unit: str, target: str, *, column: str, remedy: str) -> float:
-    """As `convert`, but a unit of the wrong kind is an error."""
-    found = convert(unit, target)
-    if found is None:
-        raise AgnzError(f"{column} has the unit {unit!r}, which cannot be turned into {target}; {remedy}")
-    return found
 
 
 def numbers(table: pa.Table, name: str) -> Floats:

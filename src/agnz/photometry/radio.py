@@ -14,10 +14,9 @@ from agnz.photometry.calibration import declared_reading, settle
 from agnz.photometry.columns import Numbers, Place, Sample, simplify
 from agnz.photometry.decoding import Decoded, Rules, best_of, decode, without
 from agnz.photometry.options import RADIO_MHZ, STEEPEST_INDEX, ReadOptions
-from agnz.photometry.positions import convert, stated_unit
 from agnz.photometry.radio_surveys import ANY_RADIO_TABLE, RADIO_SURVEYS, RadioSurvey, recognise_radio_survey
 from agnz.photometry.recognition import NOT_A_VALUE, Reading, Recognition
-from agnz.photometry.units import UNIT_WORDS
+from agnz.photometry.units import UNIT_WORDS, convert, stated_unit
 
 RADIO, REFERENCE_MHZ = "radio", 1400.0
 DEFAULT_INDEX, INDEX_SCATTER = -0.7, 0.35
@@ -46,26 +45,8 @@ _MHZ_OF_WORD = {
 _NOT_TOTAL = NOT_A_VALUE + "|pol|resid|stokes"
 # S144 is a radio flux, but S250 is Herschel's, so a bare number must be one of these.
 _USUAL_MHZ = {
-    74,
-    144,
-    147,
-    150,
-    151,
-    178,
-    325,
-    408,
-    610,
-    843,
-    887,
-    888,
-    943,
-    944,
-    1367,
-    1400,
-    3000,
-    4850,
-    5000,
-}
+    74, 144, 147, 150, 151, 178, 325, 408, 610, 843, 887, 888, 943, 944, 1367, 1400, 3000, 4850, 5000,
+}  # fmt: skip
 _FLUX_WORDS = "flux|density|integrated|total|totint|int|tot|peak|s|f"
 _NAME_PART = re.compile(
     rf"(?P<survey>{'|'.join(sorted(_MHZ_OF_WORD, key=len, reverse=True))})|(?P<unit>[mu]?jy)"
@@ -176,7 +157,8 @@ def find_radio(bands: Mapping[str, Band], known: Recognition, options: ReadOptio
     if not options.leaves_out(RADIO):
         found = radio_readings(known)
         if declared := declared_reading(band, known, options, found):
-            said = declared.frequency or _stated_frequency(known.sample, declared.value.column)
+            column = declared.value.column
+            said = declared.frequency or stated_frequency(column, known.sample.description(column))
             found = [replace(declared, frequency=options.frequency or said or REFERENCE_MHZ)]
         elif found and (observed := _as_observed(known)):
             scaled, found = settle(band, found[0], known, options), [observed, *found[1:]]
@@ -208,8 +190,9 @@ def find_radio(bands: Mapping[str, Band], known: Recognition, options: ReadOptio
     return RadioFluxes(tuple(readings), index, scaled, citation) if is_wanted else None
 
 
-def _stated_frequency(sample: Sample, column: str) -> float | None:
-    return frequency_in_name(column)[0] or _frequency_in_description(sample.description(column))
+def stated_frequency(column: str, description: str) -> float | None:
+    """The MHz that a flux's own name or description gives, which outranks its survey's."""
+    return frequency_in_name(column)[0] or _frequency_in_description(description)
 
 
 def radio_readings(known: Recognition) -> list[Reading]:
@@ -254,7 +237,7 @@ def radio_readings(known: Recognition) -> list[Reading]:
     own = _surveys_own_flux(sample)
     if own and (own.frequency or not readings):
         column = own.value.column
-        if column not in readings or not _stated_frequency(sample, column):
+        if column not in readings or not stated_frequency(column, sample.description(column)):
             readings[column] = replace(readings.get(column, own), frequency=own.frequency)
     return [known.with_companions(reading) for reading in readings.values()]
 

@@ -1,12 +1,15 @@
-"""Magnitudes, nanomaggies and physical units, and the ways that files spell them."""
+"""Magnitudes, fluxes, angles and frequencies, and the ways that files spell them."""
 
 import math
 import re
 import warnings
 
 import numpy as np
+import pyarrow as pa
 
 from agnz.core.arrays import Floats
+from agnz.core.columns import unit_of
+from agnz.core.errors import AgnzError
 
 ZERO_POINT = 22.5
 BRIGHTEST, FAINTEST = -9.0, 40.0  # possible magnitudes
@@ -46,6 +49,17 @@ _SPELLINGS = {
 }
 _WORD_OF = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings}
 _NO_UNIT = {"", "-", "--", "---", "none", "null", "unitless", "dimensionless"}
+# The other usual units as (what they measure, size), so that Astropy is imported only for the rest.
+_SIZES = {
+    **dict.fromkeys(["deg", "degree", "degrees"], ("angle", 3600.0)),
+    **dict.fromkeys(["arcsec", "arcsecs", "arcsecond", "arcseconds"], ("angle", 1.0)),
+    **dict.fromkeys(["rad", "radian", "radians"], ("angle", 648_000 / math.pi)),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], ("time", 3600.0)),
+    "arcmin": ("angle", 60.0),
+    "s": ("time", 1.0),
+    "mhz": ("frequency", 1.0),
+}
+_UNITS_IN_NAMES = {unit.lower(): unit for unit in ("arcsec", "arcmin", "deg", "mJy", "Jy", "MHz")}
 
 
 def is_blank_unit(text: str | None) -> bool:
@@ -54,7 +68,8 @@ def is_blank_unit(text: str | None) -> bool:
 
 def parse_unit(text: str) -> tuple[str, str | None, float] | None:
     """(unit, system, nanomaggies in one of it), or None for neither a magnitude nor a flux density."""
-    plain = text.replace(" ", "").strip("[]").lower().removesuffix("/beam").removesuffix(".beam-1")
+    # A point source's peak in Jy/beam is its flux in Jy.
+    plain = re.sub(r"(/beam|\.?beam\W*-1\)?)$", "", text.replace(" ", "").strip("[]").lower())
     known = UNIT_WORDS.get(_WORD_OF.get(plain, plain))
     if known and not text.startswith("MJy"):
         return *known, FLUX_UNITS.get(known[0], 1.0)
@@ -68,6 +83,35 @@ def parse_unit(text: str) -> tuple[str, str | None, float] | None:
             if isinstance(unit, units.UnitBase) and unit.is_equivalent(scale) and 0 < unit.to(scale) < 1e99:
                 return text, "ab", float(unit.to(scale)) * NANOMAGGIES_PER_JY
     return None
+
+
+def stated_unit(field: pa.Field) -> str | None:
+    """A column's unit, from the file or from the end of a name such as `size_arcsec`."""
+    return unit_of(field) or _UNITS_IN_NAMES.get(field.name.lower().rpartition("_")[2])
+
+
+def convert(unit: str, target: str) -> float | None:
+    """The number of `target` in one `unit`, or None if they measure different things."""
+    if target in FLUX_UNITS:
+        flux = parse_unit(unit)
+        return flux[2] / FLUX_UNITS[target] if flux and flux[0] not in ("mag", "nmgy") else None
+    if (unit := unit.strip("[] ")).lower() in _SIZES:
+        (measures, size), (wanted, target_size) = _SIZES[unit.lower()], _SIZES[target.lower()]
+        return size / target_size if measures == wanted else None
+    from astropy import units
+
+    try:
+        return float(units.Unit(unit).to(target))
+    except ValueError:
+        return None
+
+
+def factor(unit: str, target: str, *, column: str, remedy: str) -> float:
+    """As `convert`, but a unit of the wrong kind is an error."""
+    found = convert(unit, target)
+    if found is None:
+        raise AgnzError(f"{column} has the unit {unit!r}, which cannot be turned into {target}; {remedy}")
+    return found
 
 
 def flux_of_magnitude(magnitude: Floats, softening: float = 0.0) -> tuple[Floats, Floats]:
