@@ -96,6 +96,13 @@ def test_results_do_not_depend_on_threads_or_files(run, tmp_path):
         assert run([*words, 1, tmp_path / "whole.fits"]) == run([*words, 3, *parts])
 
 
+def test_an_output_may_lie_in_a_folder_named_after_the_model(run, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "radio").mkdir()
+    run(f"nz {files}/in.fits -m radio -o radio/nz.csv")
+    assert (tmp_path / "radio" / "nz.csv").exists()
+
+
 def test_outputs_are_written(run, tmp_path):
     figure = tmp_path / "nz.pdf"
     shown = run(
@@ -135,6 +142,8 @@ def test_outputs_are_written(run, tmp_path):
         ("nz in.fits -m radio --reference slim.fits -o slim.fits --overwrite", "an input"),
         ("select in.fits -m radio --class qso -o in.fits --overwrite", "an input"),
         ("select in.fits -m radio --class qso --brighter-than g", "BAND=MAGNITUDE"),
+        ("select in.fits -m radio --class qso --brighter-than w1=15,w1=16", "twice"),
+        ("plot in.fits -m radio --kind photoz --format svg -o new.png", "--format is for"),
         ("select slim.fits --pdf pdf.parquet --class qso --z-range 1,2 -o new.fits", "for each class"),
         (
             "select in.fits -m radio --class sf --z-column none --class-column none --figure a.png -o a.fits",

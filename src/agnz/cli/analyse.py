@@ -14,7 +14,7 @@ from agnz.cli.console import progress, say, show_table, warn
 from agnz.cli.options import Command, option_group, with_value
 from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.errors import AgnzError
-from agnz.core.files import atomic_path, check_writable
+from agnz.core.files import atomic_path, check_distinct, check_writable
 
 if TYPE_CHECKING:
     from agnz.analysis import Run, Summary
@@ -89,19 +89,24 @@ class Input:
         }
 
     def check_outputs(
-        self, *outputs: str | Path | None, overwrite: bool, also_read: Path | None = None
+        self, output: str | None, figure: Path | None = None, *also_read: Path | None, overwrite: bool
     ) -> None:
-        """Refuse a destination now, not after the computation."""
-        from agnz.pipeline import check_distinct
+        models = [*self.model_names, self.model_options["largess"], self.model_options["redshift_prior"]]
+        inputs = [*self.files, *options.model_files(*models), self.pdf, *also_read]
+        check_outputs(inputs, output, figure, overwrite=overwrite)
 
-        others = [self.model_options["largess"], self.model_options["redshift_prior"], self.pdf, also_read]
-        check_distinct(
-            [file for file in (*self.files, *self.model_names, *others) if file and Path(file).exists()],
-            outputs,
-        )
-        for output in outputs:
-            if output is not None and output != "-":
-                check_writable(output, overwrite=overwrite)
+
+def check_outputs(
+    inputs: list[Any], output: str | Path | None, figure: Path | None = None, *, overwrite: bool
+) -> None:
+    """Refuse a destination now, not after the computation."""
+    check_distinct(inputs, [output, figure])
+    if output is not None and output != "-":
+        check_writable(output, overwrite=overwrite)
+    if figure is not None:
+        from agnz.plots.style import check_figure_path
+
+        check_figure_path(figure, overwrite=overwrite)
 
 
 @options.with_model_options
@@ -156,18 +161,6 @@ def is_json(output: str | None) -> bool:
     return output is not None and output.lower().endswith(".json")
 
 
-def save_json(result: Summary, output: str, *, overwrite: bool) -> None:
-    with atomic_path(output, overwrite=overwrite) as draft:
-        draft.write_text(as_json(result), encoding="utf-8")
-
-
-def check_figure(figure: Path | None, *, overwrite: bool) -> None:
-    if figure is not None:
-        from agnz.plots.style import check_figure_path
-
-        check_figure_path(figure, overwrite=overwrite)
-
-
 def save_figure(result: Any, path: Path, *, overwrite: bool) -> None:
     from agnz.plots import figure_of, style
 
@@ -180,20 +173,22 @@ def check_summary_outputs(
     """For a command that ends in `save_and_show`."""
     from agnz.catalogue import output_format
 
-    source.check_outputs(output, figure, overwrite=overwrite, also_read=also_read)
-    check_figure(figure, overwrite=overwrite)
+    source.check_outputs(output, figure, also_read, overwrite=overwrite)
     if output and not is_json(output):
         output_format(output)
 
 
 def save_and_show(
-    result: Any, output: str | None, *, meta: dict[str, Any], json: bool, overwrite: bool
+    result: Any, output: str | None, figure: Path | None, *, meta: dict[str, Any], json: bool, overwrite: bool
 ) -> None:
-    """Save a `Summary` as JSON, or its `to_arrow()` as a table with `meta`; then print it."""
+    """Draw a `Summary`; save it as JSON, or its `to_arrow()` as a table with `meta`; then print it."""
     from agnz.catalogue import write_table
 
+    if figure:
+        save_figure(result, figure, overwrite=overwrite)
     if output and is_json(output):
-        save_json(result, output, overwrite=overwrite)
+        with atomic_path(output, overwrite=overwrite) as draft:
+            draft.write_text(as_json(result), encoding="utf-8")
     elif output:
         write_table(result.to_arrow(), output, overwrite=overwrite, meta=meta)
     show(result, json=json, stdout=output != "-")
@@ -228,7 +223,6 @@ def evaluate_command(
     if output not in (None, "-") and not is_json(output):
         raise AgnzError(f"an evaluation is saved as JSON, so {output} must end in .json")
     source.check_outputs(output, figure, overwrite=overwrite)
-    check_figure(figure, overwrite=overwrite)
 
     from agnz.analysis import Comparison, Evaluation, compare, evaluate
 
@@ -245,11 +239,8 @@ def evaluate_command(
         result = compare(source.files, models, known_z=source.known_z, watch=watch, **wanted, **reading)
     else:
         result = evaluate(**source.arguments(reading), **wanted)
-    if figure:
-        save_figure(result, figure, overwrite=overwrite)
-    if output and output != "-":
-        save_json(result, output, overwrite=overwrite)
-    show(result, json=json or output == "-")
+    saved = None if output == "-" else output
+    save_and_show(result, saved, figure, meta={}, json=json or output == "-", overwrite=overwrite)
 
 
 @analysis_command
@@ -303,10 +294,8 @@ def nz_command(
         reference_column=reference_column,
         reference_z_max=reference_z_max,
     )
-    if figure:
-        save_figure(result, figure, overwrite=overwrite)
     meta = {"model": result.model, "sources": result.sources, "census": vars(result.census)}
-    save_and_show(result, output, meta=meta, json=json, overwrite=overwrite)
+    save_and_show(result, output, figure, meta=meta, json=json, overwrite=overwrite)
 
 
 @analysis_command
@@ -358,16 +347,6 @@ def absorption_command(
         rows=False,
     )
     show(result, json=json, stdout=output != "-")
-
-
-def parse_magnitudes(pairs: list[str] | None, flag: str) -> dict[str, float] | None:
-    try:
-        split = (pair.split("=") for pair in ",".join(pairs or []).split(",") if pair.strip())
-        return {band.strip(): float(magnitude) for band, magnitude in split} or None
-    except ValueError:
-        raise AgnzError(
-            f"{flag} takes BAND=MAGNITUDE, such as i=21.5, not {','.join(pairs or [])!r}"
-        ) from None
 
 
 @analysis_command
@@ -423,7 +402,6 @@ def select_command(
         return watch(run)
 
     source.check_outputs(output, figure, overwrite=overwrite)
-    check_figure(figure, overwrite=overwrite)
     arguments = source.arguments(reading)
     arguments["watch"] = watch_with_truth
     result = select(
@@ -434,7 +412,7 @@ def select_command(
         count=count,
         density=density,
         area=area,
-        brighter_than=parse_magnitudes(brighter_than, "--brighter-than"),
+        brighter_than=options.parse_named_numbers(brighter_than, "--brighter-than"),
         keep_extended=keep_extended,
         include=include or (),
         quasar_catalogue=quasar_catalogue,

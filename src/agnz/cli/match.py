@@ -51,18 +51,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _number_or_columns(text: str | None) -> float | str | list[str] | None:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return options.parse_names(text) if text and "," in text else text
-
-
-def _parse_depth(text: str | None) -> dict[str, float] | None:
-    try:
-        pairs = [pair.split("=") for pair in options.parse_names(text) or []]
-        return {band.strip(): float(depth) for band, depth in pairs} or None
-    except ValueError:
-        raise AgnzError(f"--depth takes pairs such as w1=16.9,w2=15.9, not {text!r}") from None
+    return options.parse_names(text) if text and "," in text else options.number_or_text(text)
 
 
 def _percent(share: float) -> str:
@@ -183,7 +172,7 @@ def match_command(
     for_one_reference = _given(
         min_snr=min_snr, snr_bands=options.parse_names(snr_bands), reference_ra=reference_ra,
         reference_dec=reference_dec, magnitude=magnitude, keep=options.parse_names(keep),
-        depth=_parse_depth(depth), table=table,
+        depth=options.parse_named_numbers(depth, "--depth", "pairs such as w1=16.9,w2=15.9"), table=table,
     )  # fmt: skip
     if len(against) > 1 and (singular := [*for_one_reference, *_given(figure=figure, curves=curves)]):
         raise AgnzError(

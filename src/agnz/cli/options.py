@@ -119,21 +119,39 @@ def parse_numbers(text: str | None, option: str) -> list[float] | None:
         raise AgnzError(f"{option} takes numbers between commas, such as 0.4,1.0, not {text!r}") from None
 
 
+def number_or_text(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def parse_named_numbers(
+    texts: list[str] | str | None, flag: str, form: str = "BAND=MAGNITUDE, such as i=21.5"
+) -> dict[str, float] | None:
+    """NAME=NUMBER pairs, between commas or from a repeated option."""
+    text = texts if isinstance(texts, str) else ",".join(texts or [])
+    try:
+        pairs = [pair.split("=") for pair in parse_names(text) or []]
+        numbers = {name.strip(): float(number) for name, number in pairs}
+    except ValueError:
+        raise AgnzError(f"{flag} takes {form}, not {text!r}") from None
+    if len(numbers) < len(pairs):
+        raise AgnzError(f"{flag} gives one name twice: {text!r}")
+    return numbers or None
+
+
 def parse_fractions(text: str | None) -> dict[str, float] | str | None:
     if text is None:
         return None
-    if text.strip().lower() == "equal":
-        return "equal"
-    try:
-        pairs = [pair.split("=") for pair in text.split(",")]
-        fractions = {name.strip().lower(): float(value) for name, value in pairs}
-    except ValueError:
-        raise AgnzError(
-            f"--class-fractions takes 'equal' or pairs such as qso=0.2,star=0.8, not {text!r}"
-        ) from None
-    if len(fractions) < len(pairs):
-        raise AgnzError(f"--class-fractions names a class twice: {text!r}")
-    return fractions
+    if (text := text.strip().lower()) == "equal":
+        return text
+    return parse_named_numbers(text, "--class-fractions", "'equal' or pairs such as qso=0.2,star=0.8") or {}
+
+
+def model_files(*names: str | Path | None) -> list[str | Path]:
+    """Those that are files. A folder named radio is not the model of that name."""
+    return [name for name in names if name and Path(name).is_file()]
 
 
 def _model_options(

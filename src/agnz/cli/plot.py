@@ -39,7 +39,9 @@ def plot_command(
         str | None,
         with_value("--rows", "N,N|A:B", "The sources to draw, from 0; all by default, if 100 or fewer."),
     ] = None,
-    format: Annotated[str, with_value("--format", "png|pdf|svg", "Of the figures in a directory.")] = "png",
+    format: Annotated[
+        str | None, with_value("--format", "png|pdf|svg", "Of the figures in a directory; png by default.")
+    ] = None,
     plane: Annotated[
         str | None, with_value("--plane", "X,Y", "For colours, draws and locus: such as g-r,r-i or w1,w1-w2.")
     ] = None,
@@ -53,7 +55,12 @@ def plot_command(
     """Draw each source's p(z), colours or photometry, or one figure of the whole sample."""
     if (kind := kind.lower()) not in _SOURCE_KINDS + _SAMPLE_KINDS:
         raise AgnzError(f"--kind is one of {', '.join(_SOURCE_KINDS + _SAMPLE_KINDS)}; not {kind!r}")
-    for flag, given, kinds in (("--rows", rows, _SOURCE_KINDS), ("--plane", plane, _PLANE_KINDS)):
+    for flag, given, kinds in (
+        ("--rows", rows, _SOURCE_KINDS),
+        ("--format", format, _SOURCE_KINDS),
+        ("--id-column", id_column, _SOURCE_KINDS),
+        ("--plane", plane, _PLANE_KINDS),
+    ):
         if given is not None and kind not in kinds:
             raise AgnzError(f"{flag} is for --kind {', '.join(kinds)}")
 
@@ -77,7 +84,7 @@ def plot_command(
         output,
         kind=kind,
         rows=_parse_rows(rows),
-        format=format.lower(),
+        format=(format or "png").lower(),
         id_column=id_column,
         overwrite=overwrite,
     )

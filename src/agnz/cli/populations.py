@@ -49,7 +49,7 @@ def _survey(
     *,
     reading: dict[str, Any],
 ) -> dict[str, Any]:
-    depths = analyse.parse_magnitudes(depth, "--depth")
+    depths = options.parse_named_numbers(depth, "--depth")
     return {"bands": bands, "surveys": surveys, "depth": depths, "like": like, "noise": noise, **reading}
 
 
@@ -87,10 +87,9 @@ def simulate_command(
 
     from agnz.catalogue import open_writer
     from agnz.models.simulate import simulated_chunks
-    from agnz.pipeline import check_distinct
 
-    check_distinct(
-        [file for file in (model, redshift_prior, survey["like"]) if file and Path(file).exists()], [output]
+    analyse.check_outputs(
+        [*options.model_files(model, redshift_prior), survey["like"]], output, overwrite=overwrite
     )
     chosen = options.load_model(model, redshift_prior=redshift_prior)
     settings: dict[str, Any] = survey | {
@@ -169,15 +168,14 @@ def completeness_command(
 
     from agnz.analysis import completeness
 
-    files = [name for name in (model, drawn_from, survey["like"]) if name]
-    source = analyse.Input(files, [], model_options, None, None)
+    source = analyse.Input([survey["like"]], [*filter(None, [model, drawn_from])], model_options, None, None)
     analyse.check_summary_outputs(source, output, figure, overwrite=overwrite)
     result = completeness(
         options.load_model(model, **model_options),
         of_class=of_class,
         min_probability=min_probability,
         z_range=parse_numbers(z_range, "--z-range"),
-        brighter_than=analyse.parse_magnitudes(brighter_than, "--brighter-than"),
+        brighter_than=options.parse_named_numbers(brighter_than, "--brighter-than"),
         cuts=cut or (),
         include=include or (),
         z_bins=parse_numbers(z_bins, "--z-bins"),
@@ -190,9 +188,7 @@ def completeness_command(
         watch=lambda total: progress("Simulating", total),
         **survey,
     )
-    if figure:
-        analyse.save_figure(result, figure, overwrite=overwrite)
-    analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)
+    analyse.save_and_show(result, output, figure, meta=_settings_of(result), json=json, overwrite=overwrite)
 
 
 @analyse.analysis_command
@@ -259,7 +255,7 @@ def lf_command(
         **arguments,
         area=area,
         flux_limit=flux_limit,
-        magnitude_limit=analyse.parse_magnitudes(magnitude_limit, "--magnitude-limit"),
+        magnitude_limit=options.parse_named_numbers(magnitude_limit, "--magnitude-limit"),
         z_bins=parse_numbers(z_bins, "--z-bins"),
         luminosity_bins=parse_numbers(luminosity_bins, "--luminosity-bins"),
         quantity=quantity,
@@ -271,6 +267,4 @@ def lf_command(
         pure=pure,
         cosmology=cosmology,
     )
-    if figure:
-        analyse.save_figure(result, figure, overwrite=overwrite)
-    analyse.save_and_show(result, output, meta=_settings_of(result), json=json, overwrite=overwrite)
+    analyse.save_and_show(result, output, figure, meta=_settings_of(result), json=json, overwrite=overwrite)

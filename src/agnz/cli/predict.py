@@ -12,6 +12,7 @@ from agnz.cli.console import progress, say, show_table, warn
 from agnz.cli.options import with_value
 from agnz.cli.reading import is_typed_source, parse_source, show_answer, show_reading, with_reading_options
 from agnz.core.errors import AgnzError, option
+from agnz.core.files import check_distinct
 from agnz.core.flags import MEANINGS
 
 if TYPE_CHECKING:
@@ -80,11 +81,10 @@ def predict_command(
     edges = options.parse_numbers(z_edges, "--z-edges")
     options.start_computing(threads)
 
-    from agnz.pipeline import Destination, ModelStream, check_distinct, open_rows, write_predictions
+    from agnz.pipeline import Destination, ModelStream, open_rows, write_predictions
 
     named = [model, model_options["largess"], model_options["redshift_prior"], reading.get("mapping_file")]
-    named += reading.get("filters", {}).values()
-    files = [name for name in named if name and Path(name).is_file()]
+    files = options.model_files(*named, *reading.get("filters", {}).values())
     check_distinct([*files, *(name for name in inputs if Path(name).is_dir())], [output, pdf])
     chosen = options.load_model(model, **model_options)
     rows = open_rows(parse_source(inputs) if typed else inputs, absolute=bool(scheduler))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from agnz.cli.console import progress, say, show_table
-from agnz.cli.options import ModelName, Overwrite, option_group, with_value
+from agnz.cli.options import ModelName, Overwrite, number_or_text, option_group, with_value
 from agnz.core.errors import AgnzError
 from agnz.core.flags import MEANINGS, Quality
 
@@ -79,14 +79,14 @@ def _read_options(
         "columns": _parse_pairs(column or [], "--column", "BAND=COLUMN", "w1=MY_COL") or None,
         "mapping_file": mapping and str(mapping),
         "dereddened": dereddened or None,
-        "ebv": _number_or_name(ebv),
+        "ebv": number_or_text(ebv),
         "wise_system": wise_system,
         "optical": optical,
         "aperture": aperture,
         "assumed_error": assumed_error,
         "filters": _parse_pairs(filters or [], "--filter", "NAME=CURVE_FILE", "kids_r=r.dat") or None,
         "frequency": frequency,
-        "spectral_index": _number_or_name(spectral_index),
+        "spectral_index": number_or_text(spectral_index),
         "missing_value": missing_value or None,
         "nondetect_val": nondetect_val,
     }
@@ -105,13 +105,6 @@ def _parse_pairs(pairs: list[str], flag: str, form: str, example: str) -> dict[s
             if columns.setdefault(key.lower(), name) != name:
                 raise AgnzError(f"{flag} gives two {'columns' if flag == '--column' else 'files'} for {key}")
     return columns
-
-
-def _number_or_name(text: str | None) -> float | str | None:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return text
 
 
 # Turns a command's parameter `reading` into the options above.
@@ -170,16 +163,9 @@ def parse_source(arguments: Sequence[str]) -> dict[str, list[Any]]:
         for name, text in cells.items():
             if name in row:
                 raise AgnzError(f"{name} is given twice")
-            row[name] = [_number_or_text(text)]
+            # Flags such as cc_flags=0000, and long identifiers, are not quantities.
+            row[name] = [text if re.fullmatch(r"0\d+|\d{16,}", text) else number_or_text(text)]
     return row
-
-
-def _number_or_text(text: str) -> float | str:
-    try:
-        # Flags such as cc_flags=0000, and long identifiers, are not quantities.
-        return text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text)
-    except ValueError:
-        return text
 
 
 def show_answer(prediction: Prediction) -> None:

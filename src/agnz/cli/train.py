@@ -6,11 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from agnz.cli import options
-from agnz.cli.analyse import ClassColumn, Figure, Json, ZColumn, check_figure, save_figure, show
+from agnz.cli.analyse import ClassColumn, Figure, Json, ZColumn, check_outputs, save_figure, show
 from agnz.cli.console import progress, say, show_table
 from agnz.cli.reading import show_reading, with_reading_options
 from agnz.core.errors import AgnzError
-from agnz.core.files import check_writable
 
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Catalogues with known redshifts.")]
 ModelFile = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")]
@@ -63,13 +62,11 @@ def train_command(
     reading: dict[str, Any],
 ) -> None:
     """Fit a model to catalogues with known redshifts and classes, and report its held-out accuracy."""
-    check_writable(output, overwrite=overwrite)
+    check_outputs([*inputs, *options.model_files(recipe)], output, overwrite=overwrite)
     options.start_computing(threads)
 
-    from agnz.pipeline import check_distinct
     from agnz.training import train
 
-    check_distinct([file for file in (*inputs, recipe) if file and Path(file).exists()], [output])
     tests: list[Any] = []
     model = train(
         inputs,
@@ -132,14 +129,11 @@ def adapt_command(
     reading: dict[str, Any],
 ) -> None:
     """Adapt a model to your own spectroscopic sample, and report its accuracy before and after."""
-    check_writable(output, overwrite=overwrite)
     options.start_computing(threads)
-    check_figure(figure, overwrite=overwrite)
+    check_outputs([*inputs, *options.model_files(model)], output, figure, overwrite=overwrite)
 
-    from agnz.pipeline import check_distinct
     from agnz.training import adapt
 
-    check_distinct([file for file in (*inputs, model) if file and Path(file).exists()], [output, figure])
     adapted = adapt(
         options.load_model(model),
         inputs,

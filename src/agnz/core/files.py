@@ -25,7 +25,7 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
 
 def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
     """Refuse outputs that are, or hold, an input or one another, under any name and even with --overwrite."""
-    taken = {Path(path).resolve(): "an input" for path in inputs if path is not None}
+    taken = {Path(path).resolve(): "an input" for path in inputs if path and Path(path).exists()}
     for output in outputs:
         if output is None or output == "-":
             continue
