@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from agnz.analysis.inputs import PredictedRows, Run, increasing, listed_names
 from agnz.analysis.results import Summary, TextTable
@@ -422,7 +423,8 @@ def completeness(
         {"of_class": classes[0]} if len(classes) == 1 else {"class_fractions": others or None}
     )
     counts = np.zeros((2, cells))
-    with watch(cells * sources) if watch else nullcontext(lambda count: None) as advance:
+    watching = watch(cells * sources) if watch else nullcontext(lambda count: None)
+    with watching as advance, threadpool_limits(1, "blas"):
         for start in range(0, cells * sources, _ROWS_AT_ONCE):
             cell = np.arange(start, min(start + _ROWS_AT_ONCE, cells * sources)) % cells
             row, column = np.divmod(cell, shape[1])

@@ -97,6 +97,8 @@ class Source:
 
     def read(self, columns: Iterable[str] | None = None) -> pa.Table:
         """Every row, in memory."""
+        if columns is None and not self.paths and self.n_rows and (held := self._files[0].held):
+            return conform(held, self.schema)
         return next(self.chunks(sys.maxsize, columns))
 
     def head(self, n: int) -> pa.Table:
@@ -183,7 +185,8 @@ def open_catalogue(source: Any, *, hdu: int | str | None = None, format: str | N
     )
     if not all(isinstance(place, str | os.PathLike) for place in places):
         table = to_arrow(source if places[0] is source else places)
-        table = table.rename_columns(distinct_names(table.schema.names)) if table.num_columns else table
+        if (names := distinct_names(table.schema.names)) != table.schema.names:
+            table = table.rename_columns(names)
         return Source([TableFile(table.schema, len(table), held=table)])
     if (format := format and format.lower()) and format not in formats.READABLE:
         raise AgnzError(f"unknown format {format!r}; the formats are {', '.join(formats.READABLE)}")

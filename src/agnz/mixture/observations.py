@@ -59,7 +59,8 @@ class Observations:
             return
         if np.shape(array) not in shapes:
             raise AgnzError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {np.shape(array)}")
-        object.__setattr__(self, name, np.require(array, dtype, ["C", "W", "E"]))
+        if not (type(array) is np.ndarray and array.dtype == dtype and array.flags.carray):
+            object.__setattr__(self, name, np.require(array, dtype, ["C", "W", "E"]))
 
     def __len__(self) -> int:
         return len(self.values)

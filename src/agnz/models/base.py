@@ -196,7 +196,7 @@ class Model(ABC):
         """
         source = open_catalogue(table)
         rows = source.read()
-        predictor = Predictor.plan(
+        predictor, photometry = Predictor._planned(
             self,
             rows,
             z_edges=z_edges,
@@ -207,7 +207,7 @@ class Model(ABC):
             **reading,
         )
         predictor.check_files(source)
-        return predictor(rows)
+        return predictor(rows) if photometry is None else predictor._predict(rows, photometry)
 
     def __repr__(self) -> str:
         return f"<agnz model {self.name}: {self.description}>"
@@ -234,6 +234,13 @@ class Predictor:
 
     @classmethod
     def plan(
+        cls, model: Model, table: pa.Table, *, summaries: bool = True, **options: Unpack[PredictKeywords]
+    ) -> Predictor:
+        """From a catalogue, or its sample. Without `summaries`, p(z) is not summarised in columns."""
+        return cls._planned(model, table, summaries=summaries, **options)[0]
+
+    @classmethod
+    def _planned(
         cls,
         model: Model,
         table: pa.Table,
@@ -245,8 +252,8 @@ class Predictor:
         cosmology: Any = None,
         summaries: bool = True,
         **reading: Unpack[ReadKeywords],
-    ) -> Predictor:
-        """From a catalogue, or its sample. Without `summaries`, p(z) is not summarised in columns."""
+    ) -> tuple[Predictor, Photometry | None]:
+        """With the photometry of a lone row, which would take a sixth of its time to read again."""
         if unknown := reading.keys() - ReadKeywords.__optional_keys__:
             known = ", ".join(sorted(PredictKeywords.__optional_keys__))
             raise AgnzError(f"there is no keyword {min(unknown)}; choose from {known}")
@@ -267,12 +274,14 @@ class Predictor:
         request = with_radio(model.request) if luminosity else model.request
         column_map = resolve(photometry, request, options)
         model = model.with_psf_bands(column_map.psf_bands)
-        column_map = judged_reading(model.judge(), column_map, sample)
+        lone = column_map.extract(table) if len(table) == 1 else None
+        if (judged := judged_reading(model.judge(), column_map, sample, lone)) is not column_map:
+            column_map, lone = judged, None
         luminosities = None
         if luminosity:
             bands = [band for band in column_map.request.bands if band.name in column_map.bands]
             luminosities = Luminosities.plan(bands, model.classes, model.redshift_class, cosmology)
-        return cls(
+        predictor = cls(
             model=model,
             column_map=column_map,
             reading=reading,
@@ -284,6 +293,7 @@ class Predictor:
             summaries=summaries,
             notes=_redshift_notes(sample, column_map, known_z),
         )
+        return predictor, lone
 
     def check(self, rows: pa.Table) -> None:
         """Stop if these rows, such as another file's, clearly contradict the way that columns are read."""
@@ -324,8 +334,8 @@ class Predictor:
     def _pdf(self, suffix: str, rows: pa.Table) -> RedshiftPDF:
         return _pdfs_of(self.model.infer(self.column_map.extract(rows)))[suffix]
 
-    def _predict(self, rows: pa.Table) -> Prediction:
-        model, photometry = self.model, self.column_map.extract(rows)
+    def _predict(self, rows: pa.Table, photometry: Photometry | None = None) -> Prediction:
+        model, photometry = self.model, self.column_map.extract(rows) if photometry is None else photometry
         inference, known_z = model.infer(photometry), None
         inference = replace(inference, flags=inference.flags | photometry.flags)
         if self.known_z is not None:

@@ -45,9 +45,14 @@ class Judge(Protocol):
         """(n,) ln of the density of each row in `coordinates`."""
 
 
-def judged_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> ColumnMap:
-    """The reading to use. One that nothing in the file speaks for is settled here, or the user is asked."""
-    verdicts = _verdicts(judge, column_map, sample)
+def judged_reading(
+    judge: Judge | None, column_map: ColumnMap, sample: pa.Table, photometry: Photometry | None = None
+) -> ColumnMap:
+    """The reading to use. One that nothing in the file speaks for is settled here, or the user is asked.
+
+    `photometry` is the sample's, if the caller has already extracted it.
+    """
+    verdicts = _verdicts(judge, column_map, sample, photometry)
     for rival, gaps in verdicts:
         is_unanimous = not _wins_in_part(-gaps)
         if rival.must_settle and _wins(gaps, _TO_SETTLE) and is_unanimous:
@@ -117,12 +122,15 @@ def _median(gaps: Floats) -> float:
     return statistics.median(gaps.tolist())  # far quicker than NumPy's on a few rows
 
 
-def _verdicts(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> list[tuple[Rival, Floats]]:
+def _verdicts(
+    judge: Judge | None, column_map: ColumnMap, sample: pa.Table, photometry: Photometry | None = None
+) -> list[tuple[Rival, Floats]]:
     """The rivals that some row can speak to, the strongest first, each with its `evidence`."""
     rivals = column_map.rivals()
     if judge is None or not rivals or not len(sample):
         return []
-    found = evidence(judge, column_map.extract(sample), [rival.gains for rival in rivals])
+    photometry = column_map.extract(sample) if photometry is None else photometry
+    found = evidence(judge, photometry, [rival.gains for rival in rivals])
     verdicts = [(rival, gaps) for rival, gaps in zip(rivals, found, strict=True) if len(gaps)]
     return sorted(verdicts, key=lambda verdict: -_median(verdict[1]))
 

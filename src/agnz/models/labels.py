@@ -70,6 +70,6 @@ def unused_redshift_column(sample: pa.Table, used: list[str]) -> str | None:
     for name in sample.schema.names:
         if name.lower() in (*Z_COLUMNS, "z", "zsp") and name not in used:
             z = floats(sample[name])
-            if is_redshift(z).any() and np.median(z[is_redshift(z)]) < 8:
+            if 2 * np.count_nonzero(z[is_redshift(z)] < 8) > np.count_nonzero(is_redshift(z)):
                 return name
     return None

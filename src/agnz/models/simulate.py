@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from agnz.catalogue import as_arrow, sample_rows, to_astropy
 from agnz.core.arrays import Floats, Ints
@@ -280,15 +281,16 @@ def simulated_chunks(
             magnitudes = _for_rows(
                 given if isinstance(brightness, np.ndarray) else given.tolist(), keyword, rows, chunk, rng
             )
-        draws = model.draw(
-            chunk.stop - start,
-            rng,
-            class_fractions=class_fractions,
-            of_class=of_class and of_class.strip().lower(),
-            z=redshifts,
-            magnitude=magnitudes,
-            band=band,
-        )
+        with threadpool_limits(1, "blas"):  # On such small matrices its threads only wait for one another.
+            draws = model.draw(
+                chunk.stop - start,
+                rng,
+                class_fractions=class_fractions,
+                of_class=of_class and of_class.strip().lower(),
+                z=redshifts,
+                magnitude=magnitudes,
+                band=band,
+            )
         truth = make_table(
             {
                 "simulated_id": (np.arange(start, chunk.stop), None, f"A source simulated from {model.name}"),
