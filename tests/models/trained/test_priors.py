@@ -26,16 +26,20 @@ def probabilities(model, rows):
 def test_class_fractions_follow_bayes(name):
     model = agnz.load(name)
     rows = agnz.simulate(model, 200, bands=["g", "i", "w1"], class_fractions="equal")
-    expected = probabilities(model, rows) / model.class_fractions
+    wanted = np.ones(len(model.classes))
+    if name == "radio":  # its stars are matched by chance, and keep their share
+        stars = model.class_fractions[-1]
+        wanted = np.append(np.full(4, (1 - stars) / 4), stars)
+    expected = probabilities(model, rows) * wanted / model.class_fractions
     found = probabilities(model.with_priors(class_fractions="equal"), rows)
-    np.testing.assert_allclose(found, expected / expected.sum(1, keepdims=True), atol=1e-9)
+    # The kernels work in single precision.
+    np.testing.assert_allclose(found, expected / expected.sum(1, keepdims=True), rtol=1e-5, atol=1e-9)
 
 
 def test_classes_left_out_share_the_rest(radio, rows):
     agn = radio.with_priors(class_fractions={"SF": 0})
-    np.testing.assert_allclose(
-        agn.class_fractions[:3], radio.class_fractions[:3] / radio.class_fractions[:3].sum()
-    )
+    before, after = (np.delete(model.class_fractions, 3) for model in (radio, agn))
+    np.testing.assert_allclose(after, before / before.sum())
     assert probabilities(agn, rows)[:, 3].max() < 1e-20
 
 
@@ -56,7 +60,7 @@ def test_a_redshift_prior_is_that_of_exact_reweighting(radio, rows, density):
 
 def test_both_priors_hold_together(radio):
     density = Z**2 * np.exp(-Z / 0.25)
-    fractions = {"lerg": 0.4, "herg": 0.2, "qso": 0.35, "sf": 0.05}
+    fractions = {"lerg": 0.4, "herg": 0.2, "qso": 0.35, "sf": 0.04, "star": 0.01}
     changed = radio.with_priors(class_fractions=fractions, redshift_prior={"z": Z, "density": density})
     np.testing.assert_allclose(changed.class_fractions, list(fractions.values()))
     assert abs(np.cumsum(changed.redshift_prior(Z) - density[1:] / density.sum())).max() < 0.02
@@ -73,7 +77,7 @@ def test_the_luminosity_function_prior_depends_on_magnitude(i):
 @pytest.mark.parametrize(
     ("priors", "cause"),
     [
-        ({"class_fractions": {"star": 1}}, "lerg, herg"),
+        ({"class_fractions": {"nova": 1}}, "lerg, herg"),
         ({"class_fractions": {"qso": -1}}, "from 0 up"),
         ({"class_fractions": {"qso": 2}}, "over 1"),
         ({"redshift_prior": "flat"}, "neither a file nor"),
