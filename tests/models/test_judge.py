@@ -54,6 +54,15 @@ def test_errors_that_wise_cannot_reach_count_against_a_reading():
         answers(table, "radio")
 
 
+@pytest.mark.parametrize("system", ["ab", "vega"])
+def test_a_system_that_the_values_leave_open_is_noted(system):
+    table = quasars(50, system).select(["W1mag", "W2mag"])
+    model = agnz.load("quasar")
+    for options, is_noted in ({}, system == "ab"), ({"wise_system": "vega"}, False):
+        notes = Predictor.plan(model, table, **options).column_map.notes
+        assert any(note.startswith("Check the system of W1mag, W2mag") for note in notes) == is_noted
+
+
 def test_a_published_model_borrows_a_judge():
     table = {"W1mag": [17.1, 17.4], "W2mag": [16.6, 16.9], "W3mag": [15.4, 15.7]}
     table |= {f"e_{name}": [0.05, 0.05] for name in table}

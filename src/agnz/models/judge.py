@@ -5,6 +5,7 @@ Under the wrong magnitude system or flux unit, sources have colours that nothing
 
 import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -65,7 +66,8 @@ def judged_reading(
                 f"neither the names nor the values of {columns} tell how to read them; "
                 f"add {rival.insist} or {rival.adopt}"
             )
-    return column_map
+    doubts = [rival.doubt for rival, gaps in verdicts if rival.is_common and _median(gaps) > -_TO_OVERTURN]
+    return replace(column_map, notes=(*column_map.notes, *doubts)) if doubts else column_map
 
 
 def check_reading(judge: Judge | None, column_map: ColumnMap, sample: pa.Table) -> None:

@@ -230,6 +230,23 @@ class Rival:
         return f"{columns} {verb} like {other.meaning if other else 'redshifts'}, not {now.meaning}"
 
     @property
+    def is_common(self) -> bool:
+        """Whether this is a conversion that people often make while keeping the archive's names."""
+        return not self.is_partial and all(
+            other and now.unit == "mag" and now.survey and SURVEYS[now.survey].system_varies
+            for now, other in self.changes.items()
+        )
+
+    @property
+    def doubt(self) -> str:
+        """The note for a rival that neither wins nor loses clearly."""
+        (now, other), columns = next(iter(self.changes.items())), listing(one.value for one in self.changes)
+        return (
+            f"Check the system of {columns}: read as {now.meaning}, but the values would pass for "
+            f"{other and other.meaning} too. If that is what they are, add {self.adopt}."
+        )
+
+    @property
     def adopt(self) -> str:
         """The option that takes this reading."""
         others = [other for other in self.changes.values() if other]
