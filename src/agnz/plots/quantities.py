@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from agnz.catalogue import as_arrow
+from agnz.catalogue import open_catalogue
 from agnz.core.arrays import Floats, Ints
 from agnz.core.errors import AgnzError, option
 from agnz.models import Model, Predictor, load
@@ -30,8 +30,9 @@ def read(
     """The model, and a table's photometry as it reads it. A `Photometry` stands for itself."""
     model = load(model)
     if not isinstance(table, Photometry):
-        rows = as_arrow(table)
-        planned = Predictor.plan(model, rows, **reading)
+        source = open_catalogue(table)
+        planned = Predictor.plan(model, rows := source.read(), **reading)
+        planned.check_files(source)
         model, table = planned.model, planned.column_map.extract(rows)
     if row is not None and not 0 <= row < len(table):
         raise AgnzError(f"there is no row {row} among {len(table):,}; rows count from 0")
