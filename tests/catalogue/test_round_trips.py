@@ -145,12 +145,31 @@ def test_an_interrupt_leaves_the_old_file_and_nothing_else(suffix, tmp_path):
 @pytest.mark.parametrize("suffix", ["csv", "tsv"])
 def test_plain_text_keeps_the_units_of_fluxes_and_its_names(suffix, tmp_path):
     units = {"S1.4": "Jy", "W1": "mag(AB)", "ra": "deg", "flux_mjy": "mJy", "FLUX_G": "nanomaggy"}
+    units["w1_ab_nmgy_err"] = "nmgy"
     table = make_table({name: (np.array([0.5]), unit, None) for name, unit in units.items()})
     write_table(table, path := tmp_path / f"out.{suffix}")
     assert path.read_text().replace("\t", ",").split()[0] == ",".join([*units, "S1.4_unit", "W1_unit"])
     back = open_catalogue(path).read()
     assert back.to_pydict() == table.to_pydict()
-    assert [unit_of(field) for field in back.schema] == ["Jy", "mag(AB)", None, None, None]
+    assert [unit_of(field) for field in back.schema] == ["Jy", "mag(AB)", None, None, None, None]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tbl"])
+def test_what_decides_a_columns_meaning_comes_back(suffix, tmp_path):
+    notes = {
+        "psfMag_g": ("mag", "Dereddened, in SDSS's filter"),
+        "W1mag": (None, "AB magnitude"),
+        "mag_w2": ("mag", "On the Vega system"),
+        "ra": ("h", None),
+        "exposure": ("h", "Time on source"),
+    }
+    table = make_table({name: (np.array([0.5]), *note) for name, note in notes.items()})
+    write_table(table, path := tmp_path / f"out.{suffix}")
+    back = open_catalogue(path).read()
+    assert back.to_pydict() == table.to_pydict()
+    assert [description_of(field) for field in back.schema][:4] == [text for _, text in notes.values()][:4]
+    assert unit_of(back.field("ra")) == "h"
+    assert "exposure_" not in path.read_text()
 
 
 def test_astropy_reads_our_ipac_whatever_the_names(tmp_path):

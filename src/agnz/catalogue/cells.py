@@ -21,11 +21,13 @@ TYPES |= {f"vector{width}": pa.list_(pa.float64(), width) for width in range(2, 
 _NAME_LIKE = r"[+-]?0\d+|-?\d{17,}(\.0*)?|\d\d+[eE]\d+|\d[eE]\d{3,}"
 # Names and angles such as -0012, +27 04 and -00:30:12.5 cannot call anything in a spreadsheet.
 _FORMULA = r"""'*\s*(?:[=@].|[+-].*[^\pL\pN .:_'"°-])"""
+DEREDDENED = r"de-?reddened|(extinction|dust|reddening)[ -]corrected|corrected for (galactic )?(ext|dust|red)"
 # The units and descriptions without which a flux, or a position, would be misread.
 FLUX_NOTES = {
-    "unit": r"Jy|AB|Vega|(?i:magg|mgy)|m\W*2.*Hz|Hz.*m\W*2|^rad$",
-    "description": r"(?<!1\.4)(?<!1\.4 )[MG]Hz|\bAB\b",
+    "unit": r"Jy|AB|Vega|(?i:magg|mgy)|m\W*2.*Hz|Hz.*m\W*2",
+    "description": rf"(?<!1\.4)(?<!1\.4 )[MG]Hz|(?<!Absolute )\bAB\b|(?i:vega|{DEREDDENED})",
 }
+_POSITION, _NOT_DEGREES = r"(?i)(?<![a-z])(ra|de|alpha|delta|right_asc)", r"rad(ians?)?|h(r|ours?|ourangle)?"
 _NO_TEXT = pa.nulls(1, pa.string())[0]
 _as_array = lru_cache(from_numpy)
 
@@ -127,17 +129,25 @@ def unescape_formulas(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, f"(?s)^'({_FORMULA})", r"\1")
 
 
+def decides_meaning(name: str, key: str, text: str) -> bool:
+    """Whether the column would be misread without this text as its "unit" or "description"."""
+    is_angle = (
+        key == "unit" and re.fullmatch(_NOT_DEGREES, text) and (text == "rad" or re.search(_POSITION, name))
+    )
+    return bool(is_angle or re.search(FLUX_NOTES[key], text))
+
+
 def unit_columns(schema: pa.Schema) -> dict[str, str]:
     """{name: text} of the constant columns by which a CSV file keeps what decides a flux's meaning."""
     result = {}
     for field in schema:
-        unit, name = unit_of(field) or "", field.name.casefold()
+        unit, name = unit_of(field) or "", field.name.casefold().removesuffix("_err")
         # Surveys that measure in nanomaggies have names that say so.
         is_evident = name.strip("])").endswith(tuple(f"{mark}{unit.casefold()}" for mark in "_[(")) or (
             re.search("magg|mgy", unit, re.I) and re.fullmatch(r"[a-z]*flux(_\w+)?", name)
         )
-        for key, pattern in FLUX_NOTES.items():
+        for key in FLUX_NOTES if unit or pa.types.is_floating(field.type) else ():
             text = (field.metadata or {}).get(key.encode(), b"").decode()
-            if unit and re.search(pattern, text) and not (key == "unit" and is_evident):
+            if decides_meaning(field.name, key, text) and not (key == "unit" and is_evident):
                 result[f"{field.name}_{key}"] = text
     return {name: text for name, text in result.items() if name not in schema.names}

@@ -89,16 +89,18 @@ def open_fixed_width(path: Path, format: str, hdu: int | str | None) -> TableFil
         )
         header = found[0] if found else ""
     reader.header.get_cols(header.splitlines())
+    stated = re.findall(r"(?m)^\\(\w+) *= *(['\"]?)(.*?)\2\s*$", header)
+    keywords = {key: value for key, _, value in stated}
+    described = parse_meta(keywords.get(formats.DESCRIPTIONS_KEY))
     fields, spans, columns = [], [], reader.header.cols
     check_size(columns=len(columns), row_bytes=max(column.end for column in columns))
     for name, column in zip(distinct_names([column.name for column in columns]), columns, strict=True):
         kinds = {ascii.FloatType: pa.float64(), ascii.IntType: pa.int64()}
-        unit, description = str(getattr(column, "unit", None) or ""), getattr(column, "description", None)
+        unit = str(getattr(column, "unit", None) or "")
+        description = str(described.get(name) or getattr(column, "description", None) or "")
         fields.append(make_field(name, kinds.get(column.type, pa.string()), unit, description))
         blanks = [blank for blank, _, *named in reader.data.fill_values if column.name in named]
         spans.append((column.start, column.end, blanks))
-    stated = re.findall(r"(?m)^\\(\w+) *= *(['\"]?)(.*?)\2\s*$", header)
-    keywords = {key: value for key, _, value in stated}
     # An archive pads every row to the full width. By hand, the last column need only begin.
     shortest = 0 if format != "ipac" else spans[-1][1] if "RowsRetrieved" in keywords else spans[-1][0] + 1
     layout = TextLayout(pa.schema(fields), len(header), spans=spans, shortest_line=shortest)

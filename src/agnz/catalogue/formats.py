@@ -19,6 +19,8 @@ type Meta = dict[str, Any]
 type Write = Callable[[pa.Table], None]
 
 META_KEY = "agnz"
+# The keyword that holds descriptions in IPAC, which has no place for them.
+DESCRIPTIONS_KEY = "agnz_descriptions"
 MOST_COLUMNS = 10_000
 MOST_ROW_BYTES = 4 << 20
 MOST_WHOLE_FILE_BYTES = 2 << 30

@@ -22,7 +22,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from agnz.catalogue import formats
-from agnz.catalogue.cells import BLANKS, FLUX_NOTES, TYPES, Kinds, declared_cells, infer, type_of
+from agnz.catalogue.cells import (
+    BLANKS,
+    FLUX_NOTES,
+    TYPES,
+    Kinds,
+    decides_meaning,
+    declared_cells,
+    infer,
+    type_of,
+)
 from agnz.catalogue.formats import TableFile
 from agnz.catalogue.text_header import WHITESPACE, TextLayout, find_layout, is_rule, is_word
 from agnz.core.columns import conform, empty_table, from_numpy, is_text, skip_rows, whole
@@ -52,7 +61,7 @@ def open_text(path: Path, format: str, hdu: int | str | None) -> TableFile:
         if owner in fields and key in FLUX_NOTES and file.read:
             tables = [file.held] if file.held is not None else file.read(pa.schema([fields[name]]), 0)
             texts = {str(text) for table in tables for text in table[name].drop_null().unique().to_pylist()}
-            is_ours = any(re.search(FLUX_NOTES[key], text) for text in texts) or not file.n_rows
+            is_ours = any(decides_meaning(owner, key, text) for text in texts) or not file.n_rows
             if is_ours and len(texts) > 1 and key == "unit":
                 raise AgnzError(
                     f"{name} gives {owner} several units ({', '.join(sorted(texts)[:5])}); use one"

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from agnz.catalogue.cells import escape_formulas, unit_columns
+from agnz.catalogue.cells import decides_meaning, escape_formulas, unit_columns
 from agnz.catalogue.convert import astropy_entry
-from agnz.catalogue.formats import META_KEY, Meta, Write
+from agnz.catalogue.formats import DESCRIPTIONS_KEY, META_KEY, Meta, Write
 from agnz.core import columns
 from agnz.core.columns import text_scalar
 from agnz.core.errors import AgnzError
@@ -121,8 +121,11 @@ def write_ipac(file: IO[bytes], meta: Meta, tables: Callable[[], Iterator[pa.Tab
     n_rows, widths = 0, [max(map(len, cells)) for cells in head]
     for rows, found in ordered_map(measure, tables()):
         n_rows, widths = n_rows + rows, list(map(max, widths, found, strict=False))
-    record = json.dumps(meta).replace("'", r"\u0027")
-    lines = [f"\\{META_KEY}='{record}'", f"\\RowsRetrieved={n_rows}"]
+    described = {field.name: columns.description_of(field) or "" for field in schema}
+    described = {name: text for name, text in described.items() if decides_meaning(name, "description", text)}
+    records = {META_KEY: meta} | ({DESCRIPTIONS_KEY: described} if described else {})
+    lines = [f"\\{key}='{json.dumps(record).replace("'", r'\u0027')}'" for key, record in records.items()]
+    lines.append(f"\\RowsRetrieved={n_rows}")
     lines += [
         f"|{'|'.join(map(str.rjust, cells, widths, strict=False))}|" for cells in zip(*head, strict=True)
     ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from agnz.catalogue.cells import DEREDDENED
 from agnz.core.errors import AgnzError, option
 from agnz.photometry.bands import BANDS, Band, can_classify
 from agnz.photometry.columns import ENOUGH_ROWS, Sample, listing, simplify
@@ -22,9 +23,6 @@ from agnz.photometry.units import (
     unit_in_name,
 )
 
-_DEREDDENED = (
-    r"de-?reddened|(extinction|dust|reddening)[ -]corrected|corrected for (galactic )?(ext|dust|red)"
-)
 # Where the band of a filter that the user gave is looked for.
 _NEW_BAND_NAMES = (
     *("{}", "{}_mag", "mag_{}", "{}_ab", "{}_vega"),
@@ -276,7 +274,7 @@ def _with_file_units(reading: Reading, sample: Sample) -> Reading:
 def _with_description(band: Band, reading: Reading, description: str) -> Reading:
     """What a column's description plainly says of its system and of dust."""
     text = description.lower()
-    if re.search(_DEREDDENED, text) and not re.search(r"\b(not?|non|un\w+|without|before)\b", text):
+    if re.search(DEREDDENED, text) and not re.search(r"\b(not?|non|un\w+|without|before)\b", text):
         reading = replace(reading, dereddened=True)
     says_ab, says_vega = bool(re.search(r"\bAB\b", description)), "vega" in text
     if band.ab_offset and not reading.is_stated and says_ab != says_vega:
