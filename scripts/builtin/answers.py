@@ -11,6 +11,7 @@ from scripts.builtin.tables import NAMES, Rows
 
 # Gives the model that was fitted without a fold, or None to skip that fold.
 HeldOut = Callable[[int], Model | None]
+SCORES = ("Rows", "Scatter", "Outliers", "Coverage")
 
 
 def only(rows: Rows, bands: Sequence[str], *context: str) -> Rows:
@@ -44,7 +45,7 @@ class Answers:
             own = rows[rows.fold == fold]
             names = [name for name in model.request.names if name in NAMES and own.has(name).any()]
             found = model.infer(
-                own.photometry.only(names if len(model.request.names) > 20 else model.request.names)
+                own.photometry.only(names if model.request.sparse else model.request.names)
             )
             median, peaks = found.pdf.summary([0.5])
             flags, pit = found.flags | own.photometry.flags, found.pdf.cdf_at(np.nan_to_num(own.z))

@@ -7,7 +7,7 @@ from numpy.polynomial import chebyshev
 
 from agnz.models import xdqso
 from agnz.models.priors import Counts, RedshiftPrior
-from agnz.models.relative_flux import BIN_CENTRES
+from agnz.models.xdqso.densities import BIN_CENTRES
 from scripts import SHARED
 
 PUBLISHED = SHARED / "data" / "published" / "xdqso"

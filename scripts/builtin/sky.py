@@ -12,7 +12,7 @@ from agnz.mixture import Mixture
 from agnz.models.coordinates import REDSHIFT
 from agnz.models.populations import Population
 from agnz.models.priors import Counts
-from agnz.models.relative_flux import absolute_fluxes
+from agnz.models.xdqso.densities import absolute_fluxes
 from agnz.models.trained import TrainedModel
 from agnz.photometry import BANDS, SDSS, Photometry
 from scripts.builtin import counts
