@@ -45,6 +45,11 @@ def quasar_counts() -> np.ndarray:
     return _smoothed("qso", (15.0, 23.0), (0.7, 0.15)) + 1 / (1 / (0.004 * galaxy_counts()) + 1 / 1.5)
 
 
+def obscured_counts() -> np.ndarray:
+    """Galaxies whose W1 - W2 shows hot dust: as many as there are quasars."""
+    return quasar_counts()
+
+
 def cool_dwarf_counts() -> Counts:
     """M7 and later: ten for each square degree and magnitude at z = 20, thinning out of the disc past 22."""
     logs = 1 + 0.5 * (MAGNITUDES - 20) - 0.35 * np.maximum(MAGNITUDES - 22, 0)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from agnz.core.threads import map_ranges
 from agnz.mixture import (
@@ -33,7 +32,7 @@ SEED = 0
 _BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromkeys(
     ["w3", "w4", "radio", "spectral_index"], 0.3
 )
-_NEGLIGIBLE, _EM_STEPS, _ANCHOR_STEPS = 1e-4, 25, 10
+_NEGLIGIBLE, _ANCHOR_STEPS = 1e-4, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
 # Magnitudes of extra scatter for a filter that no real row has. The trials that leave a survey out size it.
@@ -51,8 +50,8 @@ class Plan:
         with 1 only what tells their redshifts and populations apart.
     rows
         What the pool is worth in independent rows, beside the one row that holds a covariance to its start.
-    haste
-        The most that a component's steps may be lengthened, where its gradient is steady.
+    kin
+        (populations, populations): those that the fit tells apart. By default, all.
     anchor
         A band in which each population's counts are held true.
     """
@@ -67,8 +66,8 @@ class Plan:
     rows: float
     rate: float = 1.0
     emphasis: float = 1.0
-    haste: float = 1.0
-    jitter: float = 0.1
+    plain_steps: int = 25
+    kin: np.ndarray | None = None
     anchor: str | None = None
     anchoring: float = 1.0
 
@@ -96,11 +95,11 @@ class Fitted(NamedTuple):
         return Fitted(Mixture.concatenate(parts), population, 0 * population)
 
 
-def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted | None = None) -> Fitted:
-    """The average of fits from different starts. `rivals` compete for the rows, and do not move."""
+def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan) -> Fitted:
+    """The average of fits from different starts."""
     population = np.repeat(list(plan.components), list(plan.components.values()))
-    pool = pool[pool.allowed[:, [*population, *(rivals.population if rivals else ())]].any(axis=1)]
-    total = pool.weight[pool.allowed[:, population].any(axis=1)].sum()
+    pool = pool[pool.allowed[:, population].any(axis=1)]
+    total = pool.weight.sum()
 
     def fit_member(member: int, _: int) -> Fitted:
         rng = np.random.default_rng([SEED, member])
@@ -108,10 +107,8 @@ def fit_members(pool: Pool, coordinates: Coordinates, plan: Plan, rivals: Fitted
         start = Mixture.concatenate(
             [_start(pool, k, size, dims, plan, rng) for k, size in plan.components.items()]
         )
-        objective = _Objective(pool, total, population, coordinates, plan, rivals, rng)
+        objective = Objective(pool, population, coordinates, plan, rng)
         mixture = ascend(start.normalised(), objective, total=plan.rows, steps=plan.steps, rate=plan.rate)
-        is_untested = ~pool.is_real[pool.fold >= 0].any(axis=0) & (np.arange(start.dims) != REDSHIFT)
-        mixture.covariances[:] += np.diag(is_untested * UNTESTED_SCATTER**2)
         return Fitted(
             mixture.reweighted(np.log(total / plan.members)), population, np.full(len(start), member)
         )
@@ -164,115 +161,63 @@ def _start(
     return Mixture.from_weights(total * weighted.sum(axis=0) / weighted.sum(), means, spreads)
 
 
-class _Objective:
+class Objective:
     """The gradient of ln p(redshift, population, photometry) - focus x ln p(photometry), a batch at a time."""
 
     def __init__(
         self,
         pool: Pool,
-        total: float,
         population: np.ndarray,
         coordinates: Coordinates,
         plan: Plan,
-        rivals: Fitted | None,
         rng: np.random.Generator,
     ) -> None:
         self.pool, self.population, self.plan = pool, population, plan
-        self.rivals = rivals.mixture.reweighted(-np.log(total)) if rivals else None
-        self.is_own = pool.allowed[:, population].any(axis=1)
-        self.focus = np.array([plan.focus.get(k, 1.0) for k in range(pool.allowed.shape[1])])[
-            pool.allowed.argmax(axis=1)
-        ]
+        kinds, total = pool.allowed.argmax(axis=1), pool.weight.sum()
+        self.focus = np.array([plan.focus.get(k, 1.0) for k in range(pool.allowed.shape[1])])[kinds]
         self.scale = plan.rows / total * (pool.weight @ pool.eagerness) / plan.batch
-        self.jitter = np.full(len(population), plan.jitter**2)
         strata = np.zeros(len(pool), np.intp)
         if plan.anchor:
-            self.anchor, kinds = coordinates.dim(plan.anchor), pool.allowed.argmax(axis=1)
+            self.anchor, strata = coordinates.dim(plan.anchor), kinds
             steps = np.rint(pool.truth[:, self.anchor] * _ANCHOR_STEPS).astype(np.intp)
-            strata = kinds * 100 + (steps // 5).clip(0, 99) * (rivals is not None)
-            keys, place = np.unique([kinds[self.is_own], steps[self.is_own]], axis=1, return_inverse=True)
+            keys, place = np.unique([kinds, steps], axis=1, return_inverse=True)
             self.cells = Observations(keys[1][:, None] / _ANCHOR_STEPS, np.zeros((keys.shape[1], 1)))
-            self.numbers = np.bincount(place, pool.weight[self.is_own]) * plan.rows / total
-            self.cell_labels = self._labels(np.eye(pool.allowed.shape[1], dtype=bool)[keys[0]])
-        if rivals:
-            self.whole_population = np.r_[population, rivals.population]
-            self.corrections = _count_corrections(rivals, pool, self.anchor)
+            self.numbers = np.bincount(place, pool.weight) * plan.rows / total * plan.anchoring
+            self.cell_populations = np.eye(pool.allowed.shape[1], dtype=bool)[keys[0]]
         self.batches = plan.views.batches(pool, coordinates.names, strata, plan.batch, plan.steps, rng)
 
     def __call__(self, mixture: Mixture, step: int) -> Statistics:
         rows, is_shown = next(self.batches)
-        seen, weights, own = (
-            self.pool.seen(rows, is_shown),
-            self.scale / self.pool.eagerness[rows],
-            self.is_own[rows],
-        )
-        sums = expectation(
-            mixture,
-            seen[own],
-            weights[own],
-            negligible=_NEGLIGIBLE,
-            **self._labels(self.pool.allowed[rows[own]]),
-        )
+        seen, allowed = self.pool.seen(rows, is_shown), self.pool.allowed[rows]
+        weights = self.scale / self.pool.eagerness[rows]
+        sums = self.sums(mixture, seen, weights, allowed)
         # The first steps are plain EM, which brings the simulated start round to the real rows.
-        if step < _EM_STEPS:
+        if step < self.plan.plain_steps:
             return sums
         seen.values[:, REDSHIFT] = np.nan
-        whole, priors = mixture, {}
-        if self.rivals:
-            whole = Mixture.concatenate([mixture, self.rivals])
-            priors = {"population": self.whole_population, "log_factors": self.corrections[rows]}
-        blind = expectation(
-            whole,
-            Observations(seen.values, seen.noise, seen.is_limit),
-            self.focus[rows] * weights,
-            negligible=_NEGLIGIBLE,
-            **priors,
-        )
-        for part, other in zip(sums[1:], blind[1:], strict=True):
-            part -= other[: len(mixture)]
-        if self.plan.haste > 1:
-            self._hasten(mixture, sums)
+        blind = Observations(seen.values, seen.noise, seen.is_limit)
+        rivals = allowed @ self.plan.kin if self.plan.kin is not None else np.ones_like(allowed)
+        for part, other in zip(sums, self.sums(mixture, blind, self.focus[rows] * weights, rivals), strict=True):
+            part -= other
         if self.plan.anchor:
-            held = expectation(
-                mixture.marginal([self.anchor]),
-                self.cells,
-                self.plan.anchoring * self.numbers,
-                **self.cell_labels,
-            )
-            sums.counts[:] += held.counts
-            sums.pull[:, self.anchor] += held.pull[:, 0]
-            sums.curvature[:, self.anchor, self.anchor] += held.curvature[:, 0, 0]
+            self.add_marginal(sums, mixture, self.cells, self.numbers, self.cell_populations)
         return sums
 
-    def _labels(self, allowed: np.ndarray) -> dict[str, np.ndarray]:
-        return {"population": self.population, "log_factors": np.where(allowed, 0.0, -np.inf)}
-
-    def _hasten(self, mixture: Mixture, sums: Statistics) -> None:
-        """A heavy component's gradient comes from the few rows at its edge, so it can take longer steps."""
-        number = mixture.weights * self.plan.rows + 1
-        self.jitter += 0.05 * (
-            np.vecdot(sums.pull, np.matvec(mixture.covariances, sums.pull)) / number**2 - self.jitter
+    def sums(self, mixture: Mixture, rows: Observations, weights: np.ndarray, allowed: np.ndarray) -> Statistics:
+        """The E step, with each row among its `allowed` populations."""
+        factors = np.where(allowed, 0.0, -np.inf)
+        return expectation(
+            mixture, rows, weights, negligible=_NEGLIGIBLE, population=self.population, log_factors=factors
         )
-        gain = np.clip(self.plan.jitter / np.sqrt(self.jitter), 1, self.plan.haste)
-        sums.counts[:] = gain * (sums.counts - sums.counts.sum() * mixture.weights)
-        sums.pull[:] *= gain[:, None]
-        sums.curvature[:] *= gain[:, None, None]
 
-
-def _count_corrections(fitted: Fitted, pool: Pool, dim: int) -> np.ndarray:
-    """(n, populations): ln of the pool's counts over the fitted ones, at each row's magnitude in `dim`."""
-    corrections, edges = np.zeros(pool.allowed.shape), np.linspace(8, 30, 221)
-    grid = Observations(edges[1:, None] - 0.05, np.full((len(edges) - 1, 1), 0.3**2))
-    for k in np.unique(fitted.population):
-        held = np.histogram(pool.truth[:, dim], edges, weights=pool.weight * pool.allowed[:, k])[0] / 0.1
-        own = np.exp(
-            condition(
-                fitted.mixture[fitted.population == k].marginal([dim]), grid, components=False
-            ).log_density
-        )
-        ratio = (gaussian_filter1d(held, 3) + 1e-3 * own.max()) / (own + 1e-3 * own.max())
-        corrections[:, k] = np.interp(pool.truth[:, dim], grid.values[:, 0], np.log(ratio))
-    return corrections
+    def add_marginal(
+        self, sums: Statistics, mixture: Mixture, rows: Observations, weights: np.ndarray, allowed: np.ndarray
+    ) -> None:
+        """Add the statistics of rows that have the anchor band alone."""
+        held = self.sums(mixture.marginal([self.anchor]), rows, weights, allowed)
+        sums.counts[:] += held.counts
+        sums.pull[:, self.anchor] += held.pull[:, 0]
+        sums.curvature[:, self.anchor, self.anchor] += held.curvature[:, 0, 0]
 
 
 def coverage_of(

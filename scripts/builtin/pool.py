@@ -172,7 +172,7 @@ class Views:
         """Rows of the pool, and which of their (size, dims) values to show."""
         views, repeats = np.unique(self._draw(names, rng), axis=0, return_counts=True)
         surveys = np.array(["", *(BANDS[name].survey or "" for name in names)])
-        usual = pool.weight * pool.eagerness
+        usual, totals = pool.weight * pool.eagerness, np.bincount(strata, pool.weight)
         is_real, is_held = (
             np.ascontiguousarray(pool.is_real.T),
             np.ascontiguousarray(np.isfinite(pool.values).T),
@@ -182,13 +182,12 @@ class Views:
             is_real[1 + names.index(wise)] |= is_real[1 + names.index(irac)]
         picks = []
         for view, repeat in zip(views, repeats, strict=True):
-            chances = usual.copy()
+            boost = np.ones(len(pool))
             for survey in sorted(set(surveys[view]) - {"", "radio"}):
                 own = view & (surveys == survey)
-                chances *= is_held[own].any(axis=0) * (
-                    1 + (self.realism - 1) * is_real[own].mean(axis=0) ** 2
-                )
-            chances *= (np.bincount(strata, usual) / (np.bincount(strata, chances) + 1e-300))[strata]
+                boost *= is_held[own].any(axis=0) * (1 + (self.realism - 1) * is_real[own].mean(axis=0) ** 2)
+            boost *= (totals / (np.bincount(strata, pool.weight * boost) + 1e-300))[strata]
+            chances = usual * boost
             picks.append(
                 rng.choice(len(pool), -(-size * count * repeat // _VIEWS), p=chances / chances.sum())
             )

@@ -17,6 +17,7 @@ from agnz.models.trained import TrainedModel
 from agnz.photometry import BANDS, SDSS, Photometry
 from scripts.builtin import counts
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
+from scripts.builtin.contest import Contest
 from scripts.builtin.counts import MAGNITUDES, SPAN, published
 from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
 from scripts.builtin.pool import (
@@ -62,38 +63,46 @@ QUASAR_PLAN = Plan(
 )
 GALAXY_PLAN = replace(
     QUASAR_PLAN,
-    components={4: 40},
-    focus={4: 0.99},
+    components={4: 40, 5: 8},
+    focus={4: 0.95, 5: 0.9},
     emphasis=2.0,
-    anchoring=0.3,
-    steps=700,
-    batch=3000,
+    steps=600,
+    batch=2000,
     members=2,
 )
-STAR_PLAN = replace(
-    QUASAR_PLAN,
-    components={2: 64, 3: 16},
-    focus={2: 0.99, 3: 0.99},
-    rows=1e8,
-    anchoring=0.3,
-    haste=10.0,
-    jitter=0.05,
-    batch=4000,
-    steps=700,
-    members=1,
-)
+STAR_PLAN = replace(QUASAR_PLAN, components={2: 64, 3: 16}, steps=60, plain_steps=60, batch=4000, members=1)
 # Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
 FITTED = {
-    "quasars": ("qso", QUASAR, 1.0, 0.25),
-    "distant quasars": ("qso", QUASAR, 0.012, 0.02),
-    "stars": ("star", STAR, 8.0, 0.45),
-    "cool dwarfs": ("star", STAR, 0.8, 0.05),
-    "galaxies": ("galaxy", GALAXY, 6.0, 0.6),
+    "quasars": ("qso", QUASAR, 1.0, 0.46),
+    "distant quasars": ("qso", QUASAR, 0.012, 0.037),
+    "stars": ("star", STAR, 1.0, 0.1),
+    "cool dwarfs": ("star", STAR, 0.1, 0.02),
+    "galaxies": ("galaxy", GALAXY, 1.0, 0.35),
+    "obscured AGN": ("galaxy", GALAXY, 0.1, 0.035),
 }
 DISTANT = 4.1
+_CLASS_OF = np.array([each[0] for each in FITTED.values()])
+CONTEST = Contest(
+    replace(
+        QUASAR_PLAN,
+        focus={0: 0.95, 1: 0.95, 2: 0.97, 3: 0.97, 4: 0.95, 5: 0.9},
+        kin=_CLASS_OF[:, None] == _CLASS_OF,
+        steps=400,
+        batch=3000,
+        plain_steps=0,
+        rate=0.5,
+    ),
+    stakes=np.array([[0, 1, 1], [1, 0, 0.01], [1, 0.01, 0]]),
+)
 # The components left after the members are averaged. The kernel takes sixteen at a time.
-SHIPPED = {"nearby AGN": 16, "quasars with hosts": 16, "quasars": 96, "distant quasars": 16, "galaxies": 64}
-LONGEST_ODDS = 12.0
+SHIPPED = {
+    "nearby AGN": 16,
+    "quasars with hosts": 16,
+    "quasars": 80,
+    "distant quasars": 16,
+    "galaxies": 64,
+    "obscured AGN": 16,
+}
 
 # The weight of a row of each table. Their N(z) at each magnitude is then set to the prior's.
 QUASAR_WEIGHTS = {
@@ -132,7 +141,7 @@ DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 25}
 # Spectroscopic surveys seek out faint quasars at 2.2 < z < 3.5, so the default prior favours them by this.
 FOREST_FAVOUR = {19.9: 1.4, 20.8: 2.8, 21.8: 2.8, 22.6: 1.4}
 # A catalogue meant for `quasar` is taken to hold this share of the sky's galaxies.
-GALAXIES_AMONG_POINTS = 0.1
+GALAXIES_AMONG_POINTS = 0.02
 
 
 def shared_out(table: np.ndarray, weight: np.ndarray, shares: dict[str, float]) -> np.ndarray:
@@ -198,6 +207,9 @@ def stars(i: np.ndarray, rng: np.random.Generator) -> Rows:
     w1, w2 = (field.magnitude(band) - BANDS[band].ab_offset for band in ("w1", "w2"))
     is_doubtful = (field.magnitude("i") < 17.75) | ((w1 - w2 > 0.45) & (w2 < 15.3))
     field = field.without(np.isin(NAMES, ["w1", "w2"])[:, None] & is_doubtful)
+    # Their densities are Gaussian in flux, so a few draws have far less than none.
+    optical = field.photometry.only(SDSS)
+    field = field[(optical.flux > -3.5 * optical.error).all(axis=0)]
     names = ("boss_stripe82", "dr7_stars", "white_dwarfs", "desi_legacy", "eboss_red_targets", "rosat")
     return Rows.concatenate(
         [field, *(training_rows(name).of("star") for name in names), dwarfs("dwarfs_legacy", rng)]
@@ -264,8 +276,13 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     population = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     kind = np.array([each[1] for each in FITTED.values()])[population]
     pool = Pool.of(
-        rows, COORDINATES, kind, np.eye(len(parts), dtype=bool)[population], rng, np.concatenate(eagerness)
+        rows, COORDINATES, kind, np.eye(len(FITTED), dtype=bool)[population], rng, np.concatenate(eagerness)
     )
+    # The tables hold far more galaxies with hot dust than the sky does, so those are counted apart.
+    w1, w2 = (pool.truth[:, COORDINATES.dim(band)] - BANDS[band].ab_offset for band in ("w1", "w2"))
+    z = COORDINATES.to_z(pool.truth[:, REDSHIFT])
+    is_hot = (w1 - w2 > np.interp(z, [0.7, 1.5], [0.55, 0.85]) + rng.normal(0, 0.05, len(z))) & (w2 < 17)
+    pool.allowed[is_hot, 4:] = pool.allowed[is_hot, :3:-1]
     return pool[~np.isin(pool.table, left_out)]
 
 
@@ -274,10 +291,12 @@ def weighted(pool: Pool) -> Pool:
     population, weight = pool.allowed.argmax(axis=1), pool.weight.copy()
     for name, factor in QUASAR_WEIGHTS.items():
         weight[(population < 2) & (pool.table == name)] *= factor
-    for place, shares in enumerate((STAR_SHARES, DWARF_SHARES, GALAXY_SHARES), start=2):
-        weight[population == place] = shared_out(
-            pool.table[population == place], weight[population == place], shares
-        )
+    for own, shares in (
+        (population == 2, STAR_SHARES),
+        (population == 3, DWARF_SHARES),
+        (population > 3, GALAXY_SHARES),
+    ):
+        weight[own] = shared_out(pool.table[own], weight[own], shares)
     own = population == 0
     z, i = COORDINATES.to_z(pool.truth[own, REDSHIFT]), pool.truth[own, COORDINATES.dim("i")]
     z_edges, i_edges = np.arange(0, 5.01, 0.05), np.arange(15, 25.01, 0.25)
@@ -299,60 +318,47 @@ def weighted(pool: Pool) -> Pool:
 
     _, _, totals, shown = zip(*FITTED.values(), strict=True)
     weight *= (totals / np.bincount(population, weight))[population]
-    # A boundary between classes is best fitted where the sky puts it, so rivals get the sky's odds, within reason.
-    i, eagerness = pool.truth[:, COORDINATES.dim("i")], pool.eagerness.copy()
-    held = [
-        gaussian_filter(
-            np.histogram(i[population == k], len(MAGNITUDES), (7.95, 28.05), weights=weight[population == k])[
-                0
-            ],
-            4,
-        )
-        + 1e-9
-        for k in range(len(FITTED))
-    ]
-    for place, density in ((2, counts.star_counts()),):
-        odds = np.minimum(density / counts.quasar_counts(), LONGEST_ODDS)
-        gain = np.interp(i[population == place], MAGNITUDES, np.clip(odds * held[0] / held[place], 0.3, 30))
-        weight[population == place] *= gain
-        eagerness[population == place] /= gain ** (0.5 if place == 2 else 1)
-    eagerness *= (shown / np.bincount(population, weight * eagerness))[population]
+    eagerness = pool.eagerness * (shown / np.bincount(population, weight * pool.eagerness))[population]
     return replace(pool, weight=weight, eagerness=eagerness)
+
+
+def sky_counts() -> list[Counts]:
+    """Of each fitted population."""
+    distant = counts.share_beyond(DISTANT, MAGNITUDES)
+    in_i = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
+    quasars, stars, galaxies, obscured = (
+        Counts("i", MAGNITUDES, density[None], SPAN) for density in (*in_i, counts.obscured_counts())
+    )
+    # These quasars are about 0.3 magnitudes brighter in z than in i.
+    in_z = np.interp(MAGNITUDES + 0.3, MAGNITUDES, counts.quasar_counts() * distant)
+    return [quasars, Counts("z", MAGNITUDES, in_z[None], SPAN), stars, counts.cool_dwarf_counts(), galaxies, obscured]
 
 
 def fit_sky(
     without_folds: Sequence[int] = (), left_out: tuple[str, ...] = (), members: int | None = None
 ) -> dict[str, TrainedModel]:
-    """Quasars are fitted for their redshifts. Stars and galaxies are then fitted against them."""
+    """Each class is fitted alone, and then all are fitted against one another."""
     pool = sky_pool(left_out)
     pool = weighted(pool[~np.isin(pool.fold, without_folds)])
-    plans = [
+    plans = (
         replace(plan, members=min(members or plan.members, plan.members))
-        for plan in (QUASAR_PLAN, GALAXY_PLAN)
-    ]
-    quasars = fit_members(pool, COORDINATES, plans[0])
-    rivals = quasars.distilled({0: 48, 1: 8}, COORDINATES)
-    galaxies = fit_members(pool, COORDINATES, plans[1], rivals)
-    rivals = Fitted.concatenate([rivals, galaxies.distilled({4: 32}, COORDINATES)])
-    # Galaxies matter less to the stars than quasars do.
-    pool = replace(pool, eagerness=pool.eagerness * np.where(pool.allowed[:, 4], 0.2, 1.0))
-    stars = fit_members(pool, COORDINATES, STAR_PLAN, rivals)
-    return models_of(pool, Fitted.concatenate([quasars, galaxies, stars]), keep_members=members is not None)
+        for plan in (QUASAR_PLAN, STAR_PLAN, GALAXY_PLAN)
+    )
+    return finished(pool, Fitted.concatenate([fit_members(pool, COORDINATES, plan) for plan in plans]))
 
 
-def models_of(pool: Pool, whole: Fitted, keep_members: bool = False) -> dict[str, TrainedModel]:
-    populations, population = described(whole.mixture, whole.population)
-    labels = np.zeros(len(populations), int)
-    labels[population] = np.array([CLASSES.index(each[0]) for each in FITTED.values()])[whole.population]
-    whole = whole._replace(population=population)
-    if not keep_members:
-        whole = whole.distilled(
-            {place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED},
-            COORDINATES,
-        )
-    mixture, population, member = whole.mixture.normalised(), whole.population, whole.member
-    distant = counts.share_beyond(DISTANT, MAGNITUDES)
-    density = [counts.quasar_counts() * (1 - distant), counts.star_counts(), counts.galaxy_counts()]
+def finished(pool: Pool, apart: Fitted, contest: Contest = CONTEST) -> dict[str, TrainedModel]:
+    populations, population = described(apart.mixture, apart.population)
+    fitted = np.zeros(len(populations), int)
+    fitted[population] = apart.population
+    sizes = {place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED}
+    whole = apart._replace(population=population).distilled(sizes, COORDINATES)
+    labels = np.array([CLASSES.index(each[0]) for each in FITTED.values()])
+    fitted = fitted[whole.population]
+    mixture = contest.run(whole.mixture.normalised(), fitted, labels, sky_counts(), pool, COORDINATES)
+    population, labels = described(mixture, fitted)[1], labels[fitted]
+    population = np.where(labels == CLASSES.index("star"), population, whole.population)
+    density = [sky_counts()[place].density[0] for place in (0, 2, 4)]
     general = TrainedModel(
         name="general",
         description="Any source: quasar, galaxy or star, and p(z), from the ultraviolet to the mid-infrared",
@@ -360,10 +366,9 @@ def models_of(pool: Pool, whole: Fitted, keep_members: bool = False) -> dict[str
         z_range=(0.0, 7.5),
         coordinates=COORDINATES,
         mixture=mixture,
-        labels=labels[population],
+        labels=labels,
         has_redshift=np.array([True, False, True]),
         coverage=coverage_of(pool, COORDINATES, mixture),
-        member=member,
         population=population,
         populations=populations,
         aperture="model",
@@ -381,17 +386,16 @@ def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, .
         for blue, red in ("gi", "ug")
     )
     name, point = np.array(list(FITTED))[fitted], (0.01, 0.06)
-    distant = counts.quasar_counts() * counts.share_beyond(DISTANT, MAGNITUDES)
-    # These quasars are about 0.3 magnitudes brighter in z than in i.
-    distant = Counts("z", MAGNITUDES, np.interp(MAGNITUDES + 0.3, MAGNITUDES, distant)[None], SPAN)
+    _, distant, _, cool, _, obscured = sky_counts()
     rules = {
         Population("nearby AGN", resolved=(0.75, 0.8), motion=0.0): (name == "quasars") & (z < 0.45),
         Population("quasars with hosts", resolved=(0.25, 0.45), motion=0.0): (name == "quasars") & (z < 0.95),
         Population("quasars", resolved=(0.02, 0.05), motion=0.0): name == "quasars",
         Population("distant quasars", distant, resolved=point, motion=0.0): name == "distant quasars",
         Population("galaxies", has_redshift=True, resolved=(0.99, 0.7), motion=0.0): name == "galaxies",
+        Population("obscured AGN", obscured, has_redshift=True, resolved=(0.95, 0.65), motion=0.0): name == "obscured AGN",
         Population(
-            "cool dwarfs", counts.cool_dwarf_counts(), resolved=point, motion=30.0, absolute_magnitude=14.0
+            "cool dwarfs", cool, resolved=point, motion=30.0, absolute_magnitude=14.0
         ): name == "cool dwarfs",
         Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1)
         & (u_g < 0.7),
@@ -405,13 +409,16 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
     """`quasar`: p(z) is that of a quasar, and galaxies are fewer and may come in PSF magnitudes."""
     assert general.counts is not None
     # Fewer components are enough to tell galaxies from quasars.
-    sizes = {int(general.population[general.labels == CLASSES.index("galaxy")][0]): 32}
-    is_galaxy = general.labels == CLASSES.index("galaxy")
+    place = [each.name for each in general.populations].index("galaxies")
+    sizes, is_galaxy = {place: 32}, general.population == place
     few = Fitted(
         general.mixture[is_galaxy], general.population[is_galaxy], general.member[is_galaxy]
     ).distilled(sizes, COORDINATES)
     kept = np.r_[np.flatnonzero(~is_galaxy), np.full(len(few.mixture), is_galaxy.argmax())]
-    mixture, is_galaxy = Mixture.concatenate([general.mixture[~is_galaxy], few.mixture]), is_galaxy[kept]
+    mixture = Mixture.concatenate([general.mixture[~is_galaxy], few.mixture])
+    is_galaxy = general.labels[kept] == CLASSES.index("galaxy")
+    populations = list(general.populations)
+    populations[place + 1] = replace(populations[place + 1], counts=populations[place + 1].counts.scaled(0.1))
     in_psf = np.isin(["", *FILTERS], bands_of("sdss", "ps1", "hsc", "lsst"))
     # A PSF magnitude misses this much of a galaxy's light; other magnitudes miss none, and either may come.
     loss = np.interp(
@@ -426,6 +433,7 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
         has_redshift=np.array([True, False, False]),
         aperture="auto",
         point_sources=True,
+        populations=tuple(populations),
         counts=general.counts.scaled(np.array([[1], [1], [GALAXIES_AMONG_POINTS]])),
         redshift_priors={"luminosity-function": counts.luminosity_function()},
     )

@@ -56,6 +56,14 @@ class Census:
         below = table.take(step, axis=0)
         return np.asarray(below + (place - step)[:, None] * (table.take(step + 1, axis=0) - below))
 
+    def log_ratios_of(self, dims: Ints, magnitudes: Floats) -> Floats:
+        """`log_ratios` for rows that each have their own band. They are 0 where that is dimension 0."""
+        ratios = np.zeros((len(dims), len(self.counts)))
+        for dim in np.flatnonzero(np.bincount(dims)[1:]) + 1:
+            own = np.flatnonzero(dims == dim)
+            ratios[own] = self.log_ratios(int(dim), magnitudes[own])
+        return ratios
+
     def log_fitted(self, group: int, dim: int, magnitudes: Floats) -> Floats:
         """ln of the mixture's own counts."""
         return _log_sum(self._log_terms(np.flatnonzero(self.group == group), dim, magnitudes))

@@ -21,6 +21,8 @@ REDSHIFT = 0
 _SHALLOW, _DETECTION, _DEEPEST = 6.0, 2.0, 3.0
 _LARGEST = 1e30
 _I_WAVELENGTH = 7480.0
+# A magnitude with a larger variance is too rough to stand for a row's brightness, if it has a better one.
+_ROUGH = 0.1
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,20 @@ class Coordinates:
         offsets = [np.log((band.wavelength or 1.0) / _I_WAVELENGTH) for band in lights]
         order = np.argsort([max(offset, -2 * offset) for offset in offsets], kind="stable")
         return [self.dim(lights[place].name) for place in order]
+
+    def brightness(self, rows: Observations) -> tuple[Ints, Floats]:
+        """The dimension and magnitude of each row's well-measured band nearest to SDSS i; or 0 and NaN."""
+        dims, magnitudes = np.zeros(len(rows), np.intp), np.full(len(rows), np.nan)
+        left, noise = np.arange(len(rows)), variances(rows)
+        for roughest in (_ROUGH, np.inf):
+            for dim in self.by_nearness_to_i:
+                if not len(left):
+                    break
+                is_good = (noise[left, dim] < roughest) & ~rows.rows.is_limit[left, dim]
+                is_taken = np.isfinite(rows.values[left, dim]) & (is_good | (roughest == np.inf))
+                taken, left = left[is_taken], left[~is_taken]
+                dims[taken], magnitudes[taken] = dim, rows.values[taken, dim]
+        return dims, magnitudes
 
     def photometry_at(self, points: Floats) -> Photometry:
         """The noise-free photometry of (n, dims) points."""

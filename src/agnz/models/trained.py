@@ -17,7 +17,7 @@ from agnz.models.apertures import in_psf_magnitudes
 from agnz.models.base import Draws, Model
 from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
-from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, variances
+from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage
 from agnz.models.draws import draw_counted, draw_given
 from agnz.models.extension import extended
 from agnz.models.labels import class_name
@@ -48,8 +48,6 @@ OWN_PRIOR = "training"
 _TAIL_FLAG = 0.1
 # Some catalogues give a star's velocity as a redshift.
 STELLAR_REDSHIFT = 0.002
-# A magnitude with a larger variance is too rough to look up in the counts, if the row has a better one.
-_ROUGH = 0.1
 _RANGES = ("low", "high", "is_sufficient", "is_anchor")
 
 
@@ -196,22 +194,12 @@ class TrainedModel(Model):
         return self._log_priors(marginal, rows, photometry)[:, self._kinds.of_component]
 
     def _log_priors(self, marginal: _Marginal, rows: Observations, photometry: Photometry) -> Floats:
-        """(n, kinds). A row's brightness is that of its well-measured band nearest to SDSS i."""
-        kinds, census = self._kinds, self._census
-        log_priors, magnitude = np.zeros((len(rows), len(kinds.label))), np.full(len(rows), np.nan)
-        left, noise = np.arange(len(rows)), variances(rows)
-        for roughest in (_ROUGH, np.inf):
-            for dim in marginal.coordinates.by_nearness_to_i:
-                if not len(left):
-                    break
-                is_good = (noise[left, dim] < roughest) & ~rows.rows.is_limit[left, dim]
-                is_taken = np.isfinite(rows.values[left, dim]) & (is_good | (roughest == np.inf))
-                taken, left = left[is_taken], left[~is_taken]
-                magnitude[taken] = rows.values[taken, dim]
-                if census and len(taken):
-                    log_priors[taken] = census.log_ratios(marginal.dims[dim], magnitude[taken])[
-                        :, kinds.group
-                    ]
+        """(n, kinds)."""
+        kinds, (dims, magnitude) = self._kinds, marginal.coordinates.brightness(rows)
+        if self._census:
+            log_priors = self._census.log_ratios_of(np.take(marginal.dims, dims), magnitude)[:, kinds.group]
+        else:
+            log_priors = np.zeros((len(rows), len(kinds.label)))
         add_evidence(log_priors, kinds.populations, photometry.context, magnitude)
         return log_priors
 
