@@ -1,4 +1,4 @@
-"""Refit the built-in models, in place: `python -m scripts.builtin [radio] [quasar]`. `quasar` brings `general`."""
+"""Refit the built-in models in place: `python -m scripts.builtin [radio] [quasar] [general]`."""
 
 import sys
 

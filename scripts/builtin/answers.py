@@ -34,6 +34,7 @@ class Answers:
     peak: np.ndarray
     pit: np.ndarray
     beyond_one: np.ndarray
+    beyond_four: np.ndarray
     p: np.ndarray
 
     @classmethod
@@ -44,15 +45,12 @@ class Answers:
                 continue
             own = rows[rows.fold == fold]
             names = [name for name in model.request.names if name in NAMES and own.has(name).any()]
-            found = model.infer(
-                own.photometry.only(names if model.request.sparse else model.request.names)
-            )
+            found = model.infer(own.photometry.only(names if model.request.sparse else model.request.names))
             median, peaks = found.pdf.summary([0.5])
             flags, pit = found.flags | own.photometry.flags, found.pdf.cdf_at(np.nan_to_num(own.z))
             p = np.rec.fromarrays(found.class_probabilities.T, names=list(model.classes))
-            parts.append(
-                (own.z, own.label, flags, median[:, 0], peaks.z_peak, pit, found.pdf.probability(1, 20), p)
-            )
+            beyond = (found.pdf.probability(z, 20) for z in (1, 4))
+            parts.append((own.z, own.label, flags, median[:, 0], peaks.z_peak, pit, *beyond, p))
         answers = cls(*map(np.concatenate, zip(*parts, strict=True)))
         return answers[np.isfinite(answers.median)]
 

@@ -15,10 +15,11 @@ from scripts.builtin.spectra import FILTERS, SURVEY_OF, WAVELENGTHS, pick
 
 QUASAR, GALAXY, STAR = range(3)
 # Filters of like wavelength share a softening (in nanomaggies), so that their magnitudes stay comparable.
+# It is above the noise of SDSS and WISE, or a dropout's error would be too wide to rule out a bright source.
 SOFTENINGS = np.interp(
     np.log(WAVELENGTHS),
-    np.log([1500, 3600, 4700, 6200, 7500, 8900, 12500, 34000, 46000, 80000, 116000, 221000]),
-    [0.12, 0.14, 0.09, 0.12, 0.16, 0.25, 0.4, 0.75, 1.2, 3.0, 19.0, 145.0],
+    np.log([1500, 2300, 3600, 4700, 6200, 7500, 8900, 12500, 34000, 46000, 80000, 116000, 221000]),
+    [0.25, 0.3, 0.55, 0.2, 0.2, 0.22, 0.55, 0.7, 1.0, 2.0, 4.0, 19.0, 145.0],
 ).round(2)
 # Magnitudes by which a real source differs from the templates: smoothly in wavelength, for all of one
 # survey (its epoch and aperture), in that survey's colours, and in each filter alone.
@@ -83,7 +84,7 @@ def as_seen(
 def complete(
     rows: Observations, kind: np.ndarray, z: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Noise-free (n, filters) asinh magnitudes for rows in the same, and each row's chi2 with the templates."""
+    """Noise-free (n, filters) asinh magnitudes for rows in the same, and their chi2 with the templates."""
     is_limit = rows.rows.is_limit
     is_detected = np.isfinite(rows.values) & ~is_limit
     is_good = is_detected * (1 + (rows.noise < 0.05))
@@ -140,9 +141,9 @@ def _conditioned(
 
 def _star_types(rows: Observations, is_detected: np.ndarray) -> np.ndarray:
     """The place in the sequence of the template whose colours fit best."""
-    templates = -2.5 * np.log10(spectra.stars())
-    is_used = is_detected & (rows.noise < 0.05) & (WAVELENGTHS > 4000) & (WAVELENGTHS < 5e4)
-    weights, values = np.where(is_used, 1 / (rows.noise + 0.01), 0), np.where(is_used, rows.values - 20, 0)
-    offsets = (weights * values).sum(axis=1, keepdims=True) - weights @ templates.T
-    misfits = weights @ templates.T**2 - 2 * (weights * values) @ templates.T
-    return (misfits - offsets**2 / (weights.sum(axis=1, keepdims=True) + 1e-9)).argmin(axis=1)
+    is_used = is_detected & (WAVELENGTHS > 4000) & (WAVELENGTHS < 5e4)
+    # In flux, so that a band in which a cool dwarf is not seen counts too.
+    scaled, _ = flux_of_magnitude(np.where(is_used, rows.values, 20) + 2.5 * np.log10(SOFTENINGS), 1.0)
+    flux, templates = scaled * SOFTENINGS, spectra.stars()
+    weights = np.where(is_used, 1 / (rows.noise * (flux**2 + 4 * SOFTENINGS**2) + 0.01 * flux**2 + 1e-6), 0)
+    return ((weights * flux) @ templates.T / np.sqrt(weights @ templates.T**2 + 1e-300)).argmax(axis=1)

@@ -1,12 +1,14 @@
-"""The last stage of a fit: the classes compete for the rows, at the odds that the sky gives them.
+"""The last stage of the sky's fit: stars and galaxies compete with the quasars, at the sky's own odds.
 
 A class that was fitted alone has tails that are nearly free, and stars or galaxies that outnumber quasars
 a hundred to one would claim the quasars there. So each pair of classes gains the objective of a logistic
-regression. Its gradient at a row is P(rival) times that of ln p(own class) - ln p(rival).
+regression. Its gradient at a row is P(rival) times that of ln p(own class) - ln p(rival). The quasars are
+the first class, and do not move: that would cost their redshifts more than it gains.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -17,11 +19,13 @@ from agnz.models.census import Census
 from agnz.models.conditioning import Conditioner
 from agnz.models.coordinates import REDSHIFT, Coordinates
 from agnz.models.priors import Counts
+from agnz.photometry import SDSS
 from scripts.builtin.fit import SEED, Objective, Plan
-from scripts.builtin.pool import Pool
+from scripts.builtin.pool import LEGACY, Pool
 
-_STEPS_PER_CENSUS, _ROUNDS, _TRIAL_VIEWS = 20, 2, 2
-_EDGES = np.linspace(8.0, 28.0, 201)
+_STEPS_PER_CENSUS, _ROUNDS = 25, 2
+_EDGES, _JUDGED_SPAN = np.linspace(8.0, 28.0, 201), (13.0, 24.5)
+_RARE_REDSHIFT = 2.8
 
 
 @dataclass(frozen=True)
@@ -31,89 +35,107 @@ class Contest:
     ----------
     plan
         For the objective within each class, which goes on beside the contest.
+    counts, labels, stiffness
+        Each population's number counts; its class; and how firmly that objective holds its components.
     stakes
-        (classes, classes): the weight of each pair's regression. The first class is the one that is sought.
+        (classes, classes): the weight of each pair's regression.
     attention
-        For each population: the stakes are this many times higher where it is the likely one of its class.
+        The stakes are this many times higher where a quasar would be a rare, distant one.
     hopeless
-        A row of another class, whose odds against the first are worse than this, is probably misidentified.
+        A star or galaxy with odds worse than this against the quasars probably has bad photometry.
+    candidates, pairs
+        A step looks at so many rows, and learns from so many pairs of a row and a rival population.
+    swelling
+        A component that has grown by this factor is held back.
     """
 
     plan: Plan
+    counts: Sequence[Counts]
+    labels: np.ndarray
+    stiffness: tuple[float, ...]
     stakes: np.ndarray
-    attention: float = 6.0
-    marginal: float = 1.0
-    pliancy: tuple[float, ...] = (1, 1, 1, 1, 1, 1)
+    attention: float = 8.0
+    hopeless: float = 0.05
     candidates: int = 5000
-    pairs: int = 1500
-    hopeless: float = 0.003
-    stiffness: tuple[float, ...] = (1, 1, 0.1, 0.1, 1, 1)
+    pairs: int = 2000
+    swelling: float = 1.3
 
-    def run(
-        self,
-        start: Mixture,
-        population: np.ndarray,
-        labels: np.ndarray,
-        counts: Sequence[Counts],
-        pool: Pool,
-        coordinates: Coordinates,
-    ) -> Mixture:
-        """Component k is of `population[k]`, which is of the class `labels[population[k]]`."""
-        objective = _Objective(self, start, population, labels, counts, pool, coordinates)
-        return ascend(start, objective, total=self.plan.rows, steps=self.plan.steps, rate=self.plan.rate)
+    def run(self, start: Mixture, population: np.ndarray, pool: Pool, coordinates: Coordinates) -> Mixture:
+        """Component k is of `population[k]`. The quasars' come first."""
+        is_moved = self.labels[population] > 0
+        objective = _Objective(self, start[~is_moved], population, pool, coordinates)
+        moved = start[is_moved].normalised()
+        moved = ascend(moved, objective, total=self.plan.rows, steps=self.plan.steps, rate=self.plan.rate)
+        return Mixture.concatenate(
+            [start[~is_moved], moved.reweighted(np.log(start.weights[is_moved].sum()))]
+        )
 
 
 class _Objective:
     def __init__(
-        self,
-        contest: Contest,
-        start: Mixture,
-        population: np.ndarray,
-        labels: np.ndarray,
-        counts: Sequence[Counts],
-        pool: Pool,
-        coordinates: Coordinates,
+        self, contest: Contest, quasars: Mixture, population: np.ndarray, pool: Pool, coordinates: Coordinates
     ) -> None:
-        self.contest, self.population, self.labels, self.counts = contest, population, labels, counts
+        self.contest, self.quasars, self.population = contest, quasars, population
         self.coordinates, self.rng = coordinates, np.random.default_rng(SEED)
-        self.within = Objective(pool, population, coordinates, contest.plan, self.rng)
-        self.pool = replace(pool, weight=_at_sky_odds(pool, counts, coordinates) * contest.plan.rows / pool.weight.sum())
-        self.pool = self.pool[self.pool.weight > 0]
+        others = pool[pool.allowed[:, contest.labels > 0].any(axis=1)]
+        self.within = Objective(others, population[len(quasars) :], coordinates, contest.plan, self.rng)
+        weight, self.emphasis = _at_sky_odds(pool, contest.counts, coordinates)
+        self.pool = replace(pool, weight=weight * contest.plan.rows / others.weight.sum())[weight > 0]
         self.kind = self.pool.allowed.argmax(axis=1)
         self.near_i = [dim for dim, band in enumerate(coordinates.bands, 1) if 6500 < band.wavelength < 9500]
-        is_distant = (coordinates.to_z(start.means[:, REDSHIFT]) > 2.8) & (labels[population] == 0)
-        parts, self.part = np.unique(2 * population + is_distant, return_inverse=True)
-        self.of_part, self.is_distant = parts // 2, parts % 2 == 1
-        self.load = np.zeros(len(population))
+        # A part is a population's rare components, or its others.
+        is_rare = coordinates.to_z(quasars.means[:, REDSHIFT]) > _RARE_REDSHIFT
+        parts = 2 * population + np.pad(is_rare, (0, len(population) - len(quasars)))
+        parts, self.part = np.unique(parts, return_inverse=True)
+        self.of_part, self.is_rare = parts // 2, parts % 2 == 1
+        self.load = np.zeros(len(population) - len(quasars))
 
     def __call__(self, mixture: Mixture, step: int) -> Statistics:
+        contest, whole = self.contest, Mixture.concatenate([self.quasars, mixture])
+        if step == 0:
+            self.widths = np.maximum(_widths(mixture), np.quantile(_widths(mixture), 0.7))
         if step % _STEPS_PER_CENSUS == 0:
-            self.census = Census(mixture, self.coordinates, self.population, self.counts)
-        if step % -(-self.contest.plan.steps // _ROUNDS) == 0:
-            self.batches = self._hard_batches(mixture)
+            self.census = Census(whole, self.coordinates, self.population, contest.counts)
+        conditioner = Conditioner(
+            mixture=whole,
+            population=self.part,
+            class_of=contest.labels[self.of_part],
+            in_pdf=np.zeros(len(self.of_part), bool),
+            classes=(),
+            z_range=None,
+            z_offset=self.coordinates.z_offset,
+        )
+        if step % -(-contest.plan.steps // _ROUNDS) == 0:
+            self.batches = self._doubtful_batches(conditioner)
         rows, is_shown = next(self.batches)
         seen = self._blind(rows, is_shown)
-        weights = self._contested(mixture, seen, self.kind[rows]) * (self.scale / self.pool.eagerness[rows, None])
-        # Pairs of a row and a rival population, by systematic sampling.
-        ends = weights.cumsum() * (self.contest.pairs / weights.sum())
-        picks, repeats = np.unique(ends.searchsorted(np.arange(self.contest.pairs) + 0.999 * self.rng.random()), return_counts=True)
-        places, rival = np.divmod(picks, len(self.labels))
-        seen, rows, weights = seen[places], rows[places], repeats * (weights.sum() / self.contest.pairs)
-        anchors = Observations(self.pool.truth[rows, self.within.anchor, None].astype(float), np.zeros((len(rows), 1)))
+        weights = self._stakes(conditioner, seen, rows) * (self.scale / self.pool.eagerness[rows, None])
+        # Systematic sampling.
+        marks = (np.arange(contest.pairs) + 0.999 * self.rng.random()) * (weights.sum() / contest.pairs)
+        picks, repeats = np.unique(weights.cumsum().searchsorted(marks), return_counts=True)
+        places, rival = np.divmod(picks, len(contest.labels))
+        weights = repeats * (weights.sum() / contest.pairs)
 
-        sums, load, pliancy = self.within(mixture, step), 0.0, np.take(self.contest.pliancy, self.population)
-        for sign, allowed in ((1, self.pool.allowed[rows]), (-1, np.eye(len(self.labels), dtype=bool)[rival])):
-            found = self.within.sums(mixture, seen, sign * weights, allowed)
-            load += abs(found.counts) * pliancy
+        sums, load = self.within(mixture, step), 0.0
+        for sign, kind in ((1, self.kind[rows[places]]), (-1, rival)):
+            own = contest.labels[kind] > 0
+            allowed = np.eye(len(contest.labels), dtype=bool)[kind[own]]
+            found = self.within.sums(mixture, seen[places[own]], sign * weights[own], allowed)
+            load += abs(found.counts)
             # The census replaces each population's own counts, so they are no part of the contest.
-            self.within.add_marginal(found, mixture, anchors, -sign * weights * self.contest.marginal, allowed)
-            for part, more in zip(sums[1:], found[1:], strict=True):
-                part += (pliancy * more.T).T
+            i = self.pool.truth[rows[places[own]], self.within.anchor, None].astype(float)
+            self.within.add_marginal(found, mixture, Observations(i, 0 * i), -sign * weights[own], allowed)
+            sums = Statistics.total([sums, found])
 
         # A component's step is divided by the curvature that it meets, and not by its weight.
         self.load += (load - self.load) / min(step + 1, 20)
-        number = mixture.weights * self.contest.plan.rows + 1
-        gain = number / (np.take(self.contest.stiffness, self.population) * number + self.load)
+        number = mixture.weights * contest.plan.rows + 1
+        gain = number / (np.take(contest.stiffness, self.within.population) * number + self.load)
+        # Left to itself, a component that takes in wild rows grows until it would explain anything.
+        is_swollen = _widths(mixture) > contest.swelling * self.widths
+        sums.curvature[is_swollen] -= (0.3 * number / gain)[is_swollen, None, None] * np.linalg.inv(
+            mixture.covariances[is_swollen]
+        )
         sums.counts[:] = gain * (sums.counts - sums.counts.sum() * mixture.weights)
         sums.pull[:] *= gain[:, None]
         sums.curvature[:] *= gain[:, None, None]
@@ -122,58 +144,61 @@ class _Objective:
     def _blind(self, rows: np.ndarray, is_shown: np.ndarray) -> Observations:
         return self.pool.seen(rows, is_shown & (np.arange(is_shown.shape[1]) != REDSHIFT))
 
-    def _contested(self, mixture: Mixture, seen: Observations, kind: np.ndarray) -> np.ndarray:
+    def _stakes(self, conditioner: Conditioner, seen: Observations, rows: np.ndarray) -> np.ndarray:
         """(n, populations): each row's weight in the gradient against each rival."""
-        labels, contest = self.labels, self.contest
-        conditioner = Conditioner(
-            mixture=mixture,
-            population=self.part,
-            class_of=labels[self.of_part],
-            in_pdf=np.zeros(len(self.of_part), bool),
-            classes=(),
-            z_range=None,
-            z_offset=1.0,
-        )
+        contest, labels = self.contest, self.contest.labels
         dims, magnitudes = self.coordinates.brightness(seen)
         by_part = conditioner.log_odds(seen, self.census.log_ratios_of(dims, magnitudes)[:, self.of_part])
-        log_odds = np.logaddexp.reduceat(by_part, self.of_part.searchsorted(range(len(labels))), axis=1)
-        # The rows have the sky's odds at each i magnitude, so only a row that shows about that can be judged.
-        is_judged = np.isin(dims, self.near_i) & (seen.noise[np.arange(len(dims)), dims] < 0.1)
-        by_class = np.logaddexp.reduceat(log_odds, labels.searchsorted(np.unique(labels)), axis=1)
-        shares, own = np.exp(log_odds - by_class[:, labels]), labels[kind]
-        chances = expit(by_class - np.take_along_axis(by_class, own[:, None], 1))
+        by_population = np.logaddexp.reduceat(by_part, self.of_part.searchsorted(range(len(labels))), axis=1)
+        by_class = np.logaddexp.reduceat(by_population, labels.searchsorted(np.unique(labels)), axis=1)
+        own = labels[self.kind[rows], None]
+        chances = expit(by_class - np.take_along_axis(by_class, own, 1))
         chances[:, 0] *= (1 - chances[:, 0]) / (1 - chances[:, 0] + contest.hopeless)
-        distant = np.exp(np.logaddexp.reduce(by_part[:, self.is_distant], axis=1) - by_class[:, 0])
-        attention = 1 + (contest.attention - 1) * distant[:, None]
-        is_sought = (own[:, None] == 0) | (labels == 0)
-        return shares * (chances * contest.stakes[own])[:, labels] * np.where(is_sought, attention, 1.0) * is_judged[:, None]
+        rare = np.exp(by_part[:, self.is_rare] - by_class[:, :1]).sum(axis=1, keepdims=True)
+        attention = 1 + (contest.attention - 1) * rare * ((own == 0) | (labels == 0))
+        # The odds stay the sky's only if a row's emphasis depends on nothing but what it shows.
+        is_infrared = (dims == self.coordinates.dim("w1")) & (magnitudes > 15.5) & (magnitudes < 19)
+        is_judged = (np.isin(dims, self.near_i) | is_infrared) & (
+            seen.noise[np.arange(len(dims)), dims] < 0.1
+        )
+        shown, true = np.nan_to_num(magnitudes) + is_infrared, self.pool.truth[rows, self.within.anchor]
+        attention *= (is_judged * np.minimum(self.emphasis(shown) / self.emphasis(true), 10))[:, None]
+        shares = np.exp(by_population - by_class[:, labels])
+        return shares * (chances * contest.stakes[own[:, 0]])[:, labels] * attention
 
-    def _hard_batches(self, mixture: Mixture) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _doubtful_batches(self, conditioner: Conditioner) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Most rows are never in doubt. They are shown seldom, and count for more when they are."""
-        pool, plan, names = self.pool, self.contest.plan, self.coordinates.names
+        pool, contest, names = self.pool, self.contest, self.coordinates.names
         doubt = np.zeros(len(pool))
-        for bands in (("u", "g", "r", "i", "z"), ("decam_g", "decam_r", "decam_z", "w1", "w2")):
-            dims = [REDSHIFT, *map(self.coordinates.dim, bands)]
+        for bands in (SDSS, (*LEGACY, "w1", "w2")):
             for rows in np.array_split(np.arange(len(pool)), 20):
-                is_shown = np.isin(range(1 + len(names)), dims)[None]
-                doubt[rows] += self._contested(mixture, self._blind(rows, is_shown), self.kind[rows]).sum(axis=1)
+                seen = self._blind(rows, np.isin(["", *names], bands)[None])
+                doubt[rows] += self._stakes(conditioner, seen, rows).sum(axis=1)
         usual = np.bincount(self.kind, pool.weight * doubt) / np.bincount(self.kind, pool.weight)
         self.pool = pool = replace(pool, eagerness=doubt + usual[self.kind])
-        self.scale = pool.weight @ pool.eagerness / self.contest.candidates
+        self.scale = pool.weight @ pool.eagerness / contest.candidates
         strata = self.kind * 100 + np.digitize(pool.truth[:, self.within.anchor], np.arange(12.0, 26.0))
-        return plan.views.batches(pool, names, strata, self.contest.candidates, -(-plan.steps // _ROUNDS), self.rng)
+        steps = -(-contest.plan.steps // _ROUNDS)
+        return contest.plan.views.batches(pool, names, strata, contest.candidates, steps, self.rng)
 
 
-def _at_sky_odds(pool: Pool, counts: Sequence[Counts], coordinates: Coordinates) -> np.ndarray:
-    """Weights that leave the first population nearly as it is, and give the others their counts beside it."""
+def _widths(mixture: Mixture) -> np.ndarray:
+    """The scatter of each component's colours."""
+    covariances = mixture.covariances[:, 1:, 1:]
+    return np.sqrt(np.diagonal(covariances, axis1=1, axis2=2).mean(axis=1) - covariances.mean(axis=(1, 2)))
 
-    def sky_over_pool(kind: int, magnitudes: np.ndarray) -> np.ndarray:
-        own, centres = pool.truth[:, coordinates.dim(counts[kind].band)], _EDGES[1:] - 0.05
-        held = gaussian_filter1d(np.histogram(own, _EDGES, weights=pool.weight * pool.allowed[:, kind])[0], 3)
-        return np.exp(counts[kind].log_at(magnitudes)[0]) / np.interp(magnitudes, centres, held + 1e-3 * held.max())
 
-    weight = pool.weight / sky_over_pool(0, pool.truth[:, coordinates.dim(counts[0].band)])
-    for kind, own in enumerate(pool.allowed.T):
-        weight[own] *= sky_over_pool(kind, pool.truth[own, coordinates.dim(counts[kind].band)])
-    i = pool.truth[:, coordinates.dim(counts[0].band)]
-    return weight * ((i > 13) & (i < 24.5))
+def _at_sky_odds(
+    pool: Pool, counts: Sequence[Counts], coordinates: Coordinates
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Weights that follow the counts, times an emphasis by magnitude that leaves the quasars' alone."""
+    magnitudes, centres = [pool.truth[:, coordinates.dim(each.band)] for each in counts], _EDGES[1:] - 0.05
+
+    def pool_over_sky(kind: int) -> Callable[[np.ndarray], np.ndarray]:
+        held = np.histogram(magnitudes[kind], _EDGES, weights=pool.weight * pool.allowed[:, kind])[0]
+        ratio = (gaussian_filter1d(held, 3) + 1e-3 * held.max()) / np.exp(counts[kind].log_at(centres)[0])
+        return partial(np.interp, xp=centres, fp=ratio)
+
+    ratios = np.transpose([pool_over_sky(kind)(own) for kind, own in enumerate(magnitudes)])
+    is_judged = (magnitudes[0] > _JUDGED_SPAN[0]) & (magnitudes[0] < _JUDGED_SPAN[1])
+    return pool.weight * ratios[:, 0] / ratios[pool.allowed] * is_judged, pool_over_sky(0)

@@ -36,7 +36,7 @@ _NEGLIGIBLE, _ANCHOR_STEPS = 1e-4, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
 # Magnitudes of extra scatter for a filter that no real row has. The trials that leave a survey out size it.
-UNTESTED_SCATTER = 0.02
+UNTESTED_SCATTER = 0.04
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Plan:
         with 1 only what tells their redshifts and populations apart.
     rows
         What the pool is worth in independent rows, beside the one row that holds a covariance to its start.
+    ballast
+        The weights follow the density of the rows by this much more, so none is parked where no row is.
     kin
         (populations, populations): those that the fit tells apart. By default, all.
     anchor
@@ -67,6 +69,7 @@ class Plan:
     rate: float = 1.0
     emphasis: float = 1.0
     plain_steps: int = 25
+    ballast: float = 0.0
     kin: np.ndarray | None = None
     anchor: str | None = None
     anchoring: float = 1.0
@@ -162,7 +165,7 @@ def _start(
 
 
 class Objective:
-    """The gradient of ln p(redshift, population, photometry) - focus x ln p(photometry), a batch at a time."""
+    """The gradient of ln p(redshift, population, photometry) - focus x ln p(photometry), by batches."""
 
     def __init__(
         self,
@@ -197,13 +200,17 @@ class Objective:
         seen.values[:, REDSHIFT] = np.nan
         blind = Observations(seen.values, seen.noise, seen.is_limit)
         rivals = allowed @ self.plan.kin if self.plan.kin is not None else np.ones_like(allowed)
-        for part, other in zip(sums, self.sums(mixture, blind, self.focus[rows] * weights, rivals), strict=True):
-            part -= other
+        unaware = self.sums(mixture, blind, self.focus[rows] * weights, rivals)
+        sums.counts[:] -= unaware.counts * (1 - self.plan.ballast)
+        sums.pull[:] -= unaware.pull
+        sums.curvature[:] -= unaware.curvature
         if self.plan.anchor:
             self.add_marginal(sums, mixture, self.cells, self.numbers, self.cell_populations)
         return sums
 
-    def sums(self, mixture: Mixture, rows: Observations, weights: np.ndarray, allowed: np.ndarray) -> Statistics:
+    def sums(
+        self, mixture: Mixture, rows: Observations, weights: np.ndarray, allowed: np.ndarray
+    ) -> Statistics:
         """The E step, with each row among its `allowed` populations."""
         factors = np.where(allowed, 0.0, -np.inf)
         return expectation(

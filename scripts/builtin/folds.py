@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agnz.models.storage import read_archive
 from agnz.models.trained import TrainedModel, unpack
+from scripts.builtin.pool import bands_of
 from scripts.builtin.radio import fit_radio
 from scripts.builtin.sky import fit_sky
 
@@ -32,6 +33,13 @@ def without_survey(name: str, survey: str) -> TrainedModel:
     """A smaller fit, with its members kept apart, that has seen no row of a table."""
     group = next((group for group in LEFT_OUT_TOGETHER if survey in group), (survey,))
     return refitted(name, f"without-{group[0]}", left_out=group, members=2)
+
+
+@cache
+def without_bands(name: str, survey: str, folds: tuple[int, ...]) -> TrainedModel:
+    """A smaller fit that has seen no row of the `folds`, and no real measurement in a survey's filters."""
+    label = f"no-{survey}-{''.join(map(str, folds))}"
+    return refitted(name, label, without_folds=folds, left_out=bands_of(survey), members=2)
 
 
 # Each fit takes minutes, so tables that have little in common are left out at once.

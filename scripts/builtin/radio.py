@@ -11,7 +11,7 @@ from agnz.mixture import Mixture
 from agnz.models.populations import Population
 from agnz.models.trained import TrainedModel
 from agnz.photometry import SDSS, Photometry
-from scripts.builtin import sky
+from scripts.builtin import sky, sources
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
 from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
@@ -74,22 +74,22 @@ PLAN = Plan(
             {**NEAR_INFRARED, (): 200},
             {**ULTRAVIOLET, (): 300},
         ],
-        realism=3.0,
+        realism=10.0,
     ),
     members=8,
-    steps=700,
+    steps=500,
     batch=1500,
     focus=dict.fromkeys(range(len(FITTED)), 0.99),
     rows=12_000.0,
 )
 # The share of the prior that each survey stands for, whatever its size.
-SHARES = {"largess": 72, "stripe82_vla": 13, "g4jy": 6, "atlas_des": 9}
+SHARES = {"largess": 70, "stripe82_vla": 13, "g4jy": 7, "atlas_des": 10}
 # Flat-spectrum sources are these shares of a 1.4 GHz survey, at these fluxes in mJy.
 BLAZAR_SHARE = {10: 0.005, 30: 0.03, 100: 0.12, 300: 0.2, 1000: 0.22}
 # Of the powerful sources past z = 1, this share are quasars (Willott et al. 2000, MNRAS 316, 449).
 QUASAR_FRACTION = 0.4
 # Distant galaxies are these shares of the whole: fainter HERGs and LERGs, which no spectra here show.
-FAINT_DISTANT_SHARE = 0.015
+FAINT_DISTANT_SHARE = 0.008
 CHANCE_STARS = 0.015
 # Star formation gives less than this, as log10 of W/Hz at 1.4 GHz.
 STAR_FORMING_LIMIT = 24.3
@@ -203,7 +203,7 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     )
     distant = [
         distant_galaxies("distant herg", (2.85, 0.45), 5.0, rng).totalling(missing),
-        distant_galaxies("distant herg", (1.2, 0.8), 2.0, rng).totalling(100 * FAINT_DISTANT_SHARE),
+        distant_galaxies("distant herg", (1.2, 0.8), 1.1, rng).totalling(100 * FAINT_DISTANT_SHARE),
         distant_galaxies("distant lerg", (0.4, 0.6), 0.05, rng).totalling(100 * FAINT_DISTANT_SHARE),
     ]
     rows = Rows.concatenate([real, blazars(real, rng), *distant]).without_bands(left_out)
@@ -212,7 +212,7 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     is_bare = np.isin(rows.label, ["qso", "blazar", "bllac"]) | (
         (rows.label == "") & (w1 - w2 > 0.2) & (rows.z > 0.9)
     )
-    eagerness = np.where(np.isin(rows.label, ["blazar", "bllac"]), 3.0, 1.0)
+    eagerness = np.where(np.isin(rows.label, ["blazar", "bllac"]) | (rows.fold < 0), 2.0, 1.0)
     pool = Pool.of(
         rows, COORDINATES, np.where(is_bare, QUASAR, GALAXY), possible_populations(rows), rng, eagerness
     )
@@ -240,10 +240,9 @@ def fit_radio(
 ) -> dict[str, TrainedModel]:
     pool = radio_pool(left_out)
     pool = pool[~np.isin(pool.fold, without_folds)]
-    fitted, stars = (
-        fit_members(pool, COORDINATES, replace(PLAN, members=members or PLAN.members)),
-        chance_stars(),
-    )
+    sizes = {place: size for place, size in PLAN.components.items() if pool.allowed[:, place].any()}
+    plan, stars = replace(PLAN, components=sizes, members=members or PLAN.members), chance_stars()
+    fitted = fit_members(pool, COORDINATES, plan)
     places = np.array([list(POPULATIONS).index(name if name in POPULATIONS else "qso") for name in FITTED])
     whole = Fitted.concatenate(
         [
@@ -273,6 +272,6 @@ def fit_radio(
         population=whole.population,
         populations=populations,
         aperture="model",
-        provenance={"seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
+        provenance={**sources.RADIO, "seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
     )
     return {"radio": model}

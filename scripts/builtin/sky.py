@@ -12,10 +12,10 @@ from agnz.mixture import Mixture
 from agnz.models.coordinates import REDSHIFT
 from agnz.models.populations import Population
 from agnz.models.priors import Counts
-from agnz.models.xdqso.densities import absolute_fluxes
 from agnz.models.trained import TrainedModel
+from agnz.models.xdqso.densities import absolute_fluxes
 from agnz.photometry import BANDS, SDSS, Photometry
-from scripts.builtin import counts
+from scripts.builtin import counts, sources, spectra
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
 from scripts.builtin.contest import Contest
 from scripts.builtin.counts import MAGNITUDES, SPAN, published
@@ -36,8 +36,8 @@ from scripts.builtin.tables import NAMES, Rows, dimmed, merged, training_rows
 COORDINATES = coordinates_of(FILTERS, z_offset=1.0)
 CLASSES = ("qso", "star", "galaxy")
 QUASAR_PLAN = Plan(
-    components={0: 72, 1: 8},
-    focus={0: 0.95, 1: 0.95},
+    components={0: 64, 1: 12},
+    focus={0: 0.8, 1: 0.8},
     start_bands=(*SDSS, "w1", "w2"),
     views=Views(
         [
@@ -55,44 +55,45 @@ QUASAR_PLAN = Plan(
         realism=6.0,
     ),
     members=3,
-    steps=900,
+    steps=700,
     batch=2500,
     rows=1e6,
+    rate=0.5,
     anchor="i",
     anchoring=0.05,
 )
 GALAXY_PLAN = replace(
     QUASAR_PLAN,
-    components={4: 40, 5: 8},
-    focus={4: 0.95, 5: 0.9},
+    components={4: 32, 5: 6},
+    focus={4: 0.98, 5: 0.9},
     emphasis=2.0,
-    steps=600,
+    steps=500,
     batch=2000,
-    members=2,
+    members=3,
 )
-STAR_PLAN = replace(QUASAR_PLAN, components={2: 64, 3: 16}, steps=60, plain_steps=60, batch=4000, members=1)
+STAR_PLAN = replace(
+    QUASAR_PLAN, components={2: 58, 3: 22}, steps=60, plain_steps=60, rate=1.0, batch=4000, members=1
+)
 # Each fitted population's class and templates; its weight in the fit; and its share of the rows shown.
 FITTED = {
     "quasars": ("qso", QUASAR, 1.0, 0.46),
     "distant quasars": ("qso", QUASAR, 0.012, 0.037),
     "stars": ("star", STAR, 1.0, 0.1),
-    "cool dwarfs": ("star", STAR, 0.1, 0.02),
+    "cool dwarfs": ("star", STAR, 0.1, 0.03),
     "galaxies": ("galaxy", GALAXY, 1.0, 0.35),
     "obscured AGN": ("galaxy", GALAXY, 0.1, 0.035),
 }
-DISTANT = 4.1
-_CLASS_OF = np.array([each[0] for each in FITTED.values()])
-CONTEST = Contest(
-    replace(
-        QUASAR_PLAN,
-        focus={0: 0.95, 1: 0.95, 2: 0.97, 3: 0.97, 4: 0.95, 5: 0.9},
-        kin=_CLASS_OF[:, None] == _CLASS_OF,
-        steps=400,
-        batch=3000,
-        plain_steps=0,
-        rate=0.5,
-    ),
-    stakes=np.array([[0, 1, 1], [1, 0, 0.01], [1, 0.01, 0]]),
+# Distant quasars lie past this redshift, and their numbers fall by so many dex for each unit beyond it.
+DISTANT, DISTANT_DECLINE = 4.1, 0.8
+LABELS = np.array([CLASSES.index(each[0]) for each in FITTED.values()])
+CONTEST_PLAN = replace(
+    QUASAR_PLAN,
+    focus={2: 0.95, 3: 0.95, 4: 0.98, 5: 0.9},
+    kin=LABELS[:, None] == LABELS,
+    steps=500,
+    batch=1500,
+    plain_steps=0,
+    ballast=0.1,
 )
 # The components left after the members are averaged. The kernel takes sixteen at a time.
 SHIPPED = {
@@ -112,24 +113,24 @@ QUASAR_WEIGHTS = {
     "desi_legacy": 3.0,
     "quasars_red": 1.5,
     "quasars_desi_wise": 0.12,
-    "published densities": 0.25,
-    "reddened": 0.3,
-    "dimmed": 0.4,
+    "published densities": 0.12,
+    "reddened": 0.25,
+    "dimmed": 0.3,
 }
 # The share of its population that each table stands for, whatever its size.
 GALAXY_SHARES = {
     "desi_legacy": 30,
-    "galaxies_sdss": 26,
+    "galaxies_sdss": 36,
     "eboss_red_targets": 8,
     "galaxies_sdss_wise": 3,
     "largess": 6,
     "stripe82_vla": 5,
     "rosat": 0.7,
-    "templates": 12,
+    "templates": 9,
 }
 STAR_SHARES = {
     "published densities": 98.3,
-    "boss_stripe82": 0.05,
+    "boss_stripe82": 0.25,
     "dr7_stars": 0.02,
     "white_dwarfs": 0.08,
     "desi_legacy": 1.0,
@@ -137,11 +138,11 @@ STAR_SHARES = {
     "rosat": 0.05,
     "dwarfs_legacy": 0.2,
 }
-DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 25}
+DWARF_SHARES = {"dwarfs_legacy": 75, "dwarfs_ps1": 20, "templates": 5}
 # Spectroscopic surveys seek out faint quasars at 2.2 < z < 3.5, so the default prior favours them by this.
 FOREST_FAVOUR = {19.9: 1.4, 20.8: 2.8, 21.8: 2.8, 22.6: 1.4}
-# A catalogue meant for `quasar` is taken to hold this share of the sky's galaxies.
-GALAXIES_AMONG_POINTS = 0.02
+# A catalogue meant for `quasar` that gives no shapes is taken to hold these shares of the sky's galaxies.
+AMONG_POINTS = {"galaxies": 0.012, "obscured AGN": 0.3}
 
 
 def shared_out(table: np.ndarray, weight: np.ndarray, shares: dict[str, float]) -> np.ndarray:
@@ -224,11 +225,22 @@ def dwarfs(name: str, rng: np.random.Generator, copies: int = 1) -> Rows:
     return dimmed(rows, np.fmax(rng.triangular(14, 20.5, 23.5, len(rows)) - z, 0), rng)
 
 
+def template_dwarfs(rng: np.random.Generator) -> Rows:
+    """Simulated, to fill the gaps between the few real L and T dwarfs."""
+    n, z = 6000, FILTERS.index("decam_z")
+    place, magnitude = len(spectra.stars()) - rng.uniform(0, 38, n), rng.triangular(15, 21, 23.5, n)
+    fluxes = as_seen(simulated_fluxes(STAR, place, magnitude, rng), STAR, z, magnitude, rng).T
+    deep = Photometry.of(FILTERS, fluxes, 0.02 * fluxes + 0.003).only(
+        [*bands_of("lsst", "vista"), "irac1", "irac2"]
+    )
+    return Rows.simulated(deep, np.full(n, np.nan), "star", "templates")
+
+
 def galaxies(rng: np.random.Generator) -> Rows:
     names = [name for name in GALAXY_SHARES if name != "templates"]
     real = Rows.concatenate([training_rows(name, "model") for name in names])
     real = real[np.isfinite(real.z)].of("galaxy", "lerg", "herg", "sf", "nlagn")
-    # No table has the ordinary faint galaxies. Their N(z) is z^2 exp(-(z / z0)^1.5), with z0 growing faintwards.
+    # No table has the ordinary faint galaxies. Their N(z) is z^2 exp(-(z / z0)^1.5), where z0 grows with i.
     i = np.r_[rng.uniform(11, 19, 1500), rng.triangular(18, 22.5, 25.5, 28_500)]
     scale = np.exp(
         np.interp(i, [11, 15, 18, 20, 22, 24, 26], np.log([0.007, 0.035, 0.115, 0.235, 0.42, 0.62, 0.8]))
@@ -267,10 +279,13 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     chance = np.where(field.fold < 0, resemblance_to_quasars(field), 1.0)
     is_kept = rng.random(len(field)) < np.maximum(chance, 0.08)
     field = replace(field, weight=field.weight / np.maximum(chance, 0.08))[is_kept]
-    cool = Rows.concatenate([dwarfs("dwarfs_legacy", rng, 2), dwarfs("dwarfs_ps1", rng, 6)])
+    cool = Rows.concatenate(
+        [dwarfs("dwarfs_legacy", rng, 2), dwarfs("dwarfs_ps1", rng, 6), template_dwarfs(rng)]
+    )
     parts = [distant_or_not[~is_distant], distant_or_not[is_distant], field, cool, galaxies(rng)]
     eagerness = [np.ones(len(part)) for part in parts]
     eagerness[2] = np.where(field.fold < 0, np.maximum(chance[is_kept], 0.08), 0.5)
+    eagerness[3] = np.where(cool.fold < 0, 10.0, 1.0)
 
     rows = Rows.concatenate(parts).without_bands(left_out)
     population = np.repeat(np.arange(len(parts)), list(map(len, parts)))
@@ -282,8 +297,15 @@ def sky_pool(left_out: tuple[str, ...] = ()) -> Pool:
     w1, w2 = (pool.truth[:, COORDINATES.dim(band)] - BANDS[band].ab_offset for band in ("w1", "w2"))
     z = COORDINATES.to_z(pool.truth[:, REDSHIFT])
     is_hot = (w1 - w2 > np.interp(z, [0.7, 1.5], [0.55, 0.85]) + rng.normal(0, 0.05, len(z))) & (w2 < 17)
-    pool.allowed[is_hot, 4:] = pool.allowed[is_hot, :3:-1]
-    return pool[~np.isin(pool.table, left_out)]
+    is_hot &= pool.allowed[:, 4]
+    # Where only the templates say so of a real galaxy, it does without their infrared.
+    is_guessed = is_hot & (pool.fold >= 0) & ~pool.is_real[:, COORDINATES.dim("w2")]
+    pool.values[np.ix_(is_guessed, np.r_[False, WAVELENGTHS > 2e4])] = np.nan
+    pool.allowed[is_hot & ~is_guessed, 4:] = False, True
+    # Scaled to bright magnitudes, the far tails of XDQSO's densities are like no real star.
+    is_unreal = (pool.table == "published densities") & (pool.truth[:, COORDINATES.dim("i")] < 17.75)
+    is_unreal &= pool.allowed[:, 2] & np.isnan(pool.values[:, COORDINATES.dim("ps1_i")])
+    return pool[~np.isin(pool.table, left_out) & ~is_unreal]
 
 
 def weighted(pool: Pool) -> Pool:
@@ -316,9 +338,20 @@ def weighted(pool: Pool) -> Pool:
     wanted *= held[:, is_set].sum(axis=1, keepdims=True) / wanted[:, is_set].sum(axis=1, keepdims=True)
     weight[own] *= np.where(is_set, np.clip(wanted / held, 0.3, 4.0), 1.0)[cell]
 
+    # The tables favour the most distant quasars, which then pass for cool dwarfs less often than they should.
+    own, eagerness = population == 1, pool.eagerness.copy()
+    z = COORDINATES.to_z(pool.truth[own, REDSHIFT])
+    held = gaussian_filter(np.histogram(z, 80, (0, 8), weights=weight[own])[0], 2)
+    gain = 10 ** (-DISTANT_DECLINE * z) / np.interp(z, np.arange(80) / 10 + 0.05, held)
+    gain = np.where(z > DISTANT + 0.3, gain / np.median(gain[abs(z - DISTANT - 0.3) < 0.1]), 1.0).clip(
+        0.02, 1.5
+    )
+    weight[own] *= gain
+    eagerness[own] /= gain**0.7
+
     _, _, totals, shown = zip(*FITTED.values(), strict=True)
     weight *= (totals / np.bincount(population, weight))[population]
-    eagerness = pool.eagerness * (shown / np.bincount(population, weight * pool.eagerness))[population]
+    eagerness *= (shown / np.bincount(population, weight * eagerness))[population]
     return replace(pool, weight=weight, eagerness=eagerness)
 
 
@@ -331,7 +364,14 @@ def sky_counts() -> list[Counts]:
     )
     # These quasars are about 0.3 magnitudes brighter in z than in i.
     in_z = np.interp(MAGNITUDES + 0.3, MAGNITUDES, counts.quasar_counts() * distant)
-    return [quasars, Counts("z", MAGNITUDES, in_z[None], SPAN), stars, counts.cool_dwarf_counts(), galaxies, obscured]
+    return [
+        quasars,
+        Counts("z", MAGNITUDES, in_z[None], SPAN),
+        stars,
+        counts.cool_dwarf_counts(),
+        galaxies,
+        obscured,
+    ]
 
 
 def fit_sky(
@@ -344,26 +384,31 @@ def fit_sky(
         replace(plan, members=min(members or plan.members, plan.members))
         for plan in (QUASAR_PLAN, STAR_PLAN, GALAXY_PLAN)
     )
-    return finished(pool, Fitted.concatenate([fit_members(pool, COORDINATES, plan) for plan in plans]))
+    return finished(
+        pool, Fitted.concatenate([fit_members(pool, COORDINATES, plan) for plan in plans]), contest()
+    )
 
 
-def finished(pool: Pool, apart: Fitted, contest: Contest = CONTEST) -> dict[str, TrainedModel]:
+def contest() -> Contest:
+    stakes = np.array([[0, 1, 1], [1, 0, 0.01], [1, 0.01, 0]])
+    return Contest(CONTEST_PLAN, sky_counts(), LABELS, (0, 0, 0.15, 0.15, 10, 1), stakes)
+
+
+def finished(pool: Pool, apart: Fitted, contest: Contest) -> dict[str, TrainedModel]:
     populations, population = described(apart.mixture, apart.population)
     fitted = np.zeros(len(populations), int)
     fitted[population] = apart.population
     sizes = {place: SHIPPED[each.name] for place, each in enumerate(populations) if each.name in SHIPPED}
     whole = apart._replace(population=population).distilled(sizes, COORDINATES)
-    labels = np.array([CLASSES.index(each[0]) for each in FITTED.values()])
     fitted = fitted[whole.population]
-    mixture = contest.run(whole.mixture.normalised(), fitted, labels, sky_counts(), pool, COORDINATES)
-    population, labels = described(mixture, fitted)[1], labels[fitted]
-    population = np.where(labels == CLASSES.index("star"), population, whole.population)
+    mixture, labels = contest.run(whole.mixture.normalised(), fitted, pool, COORDINATES), LABELS[fitted]
+    population = np.where(labels == CLASSES.index("star"), described(mixture, fitted)[1], whole.population)
     density = [sky_counts()[place].density[0] for place in (0, 2, 4)]
     general = TrainedModel(
         name="general",
         description="Any source: quasar, galaxy or star, and p(z), from the ultraviolet to the mid-infrared",
         classes=CLASSES,
-        z_range=(0.0, 7.5),
+        z_range=(0.0, 7.0),
         coordinates=COORDINATES,
         mixture=mixture,
         labels=labels,
@@ -373,7 +418,7 @@ def finished(pool: Pool, apart: Fitted, contest: Contest = CONTEST) -> dict[str,
         populations=populations,
         aperture="model",
         counts=Counts("i", MAGNITUDES, np.array(density), SPAN),
-        provenance={"seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
+        provenance={**sources.SKY, "seed": SEED, "rows_used": int((pool.fold >= 0).sum())},
     )
     return {"general": general, "quasar": for_point_sources(general)}
 
@@ -392,11 +437,11 @@ def described(mixture: Mixture, fitted: np.ndarray) -> tuple[tuple[Population, .
         Population("quasars with hosts", resolved=(0.25, 0.45), motion=0.0): (name == "quasars") & (z < 0.95),
         Population("quasars", resolved=(0.02, 0.05), motion=0.0): name == "quasars",
         Population("distant quasars", distant, resolved=point, motion=0.0): name == "distant quasars",
-        Population("galaxies", has_redshift=True, resolved=(0.99, 0.7), motion=0.0): name == "galaxies",
-        Population("obscured AGN", obscured, has_redshift=True, resolved=(0.95, 0.65), motion=0.0): name == "obscured AGN",
-        Population(
-            "cool dwarfs", cool, resolved=point, motion=30.0, absolute_magnitude=14.0
-        ): name == "cool dwarfs",
+        Population("galaxies", has_redshift=True, resolved=(0.997, 0.7), motion=0.0): name == "galaxies",
+        Population("obscured AGN", obscured, has_redshift=True, resolved=(0.95, 0.65), motion=0.0): name
+        == "obscured AGN",
+        Population("cool dwarfs", cool, resolved=point, motion=30.0, absolute_magnitude=14.0): name
+        == "cool dwarfs",
         Population("white dwarfs", resolved=point, motion=20.0, absolute_magnitude=11.5): (g_i < 0.1)
         & (u_g < 0.7),
         Population("red stars", resolved=point, motion=6.0, absolute_magnitude=9.0): g_i > 1.4,
@@ -417,8 +462,12 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
     kept = np.r_[np.flatnonzero(~is_galaxy), np.full(len(few.mixture), is_galaxy.argmax())]
     mixture = Mixture.concatenate([general.mixture[~is_galaxy], few.mixture])
     is_galaxy = general.labels[kept] == CLASSES.index("galaxy")
-    populations = list(general.populations)
-    populations[place + 1] = replace(populations[place + 1], counts=populations[place + 1].counts.scaled(0.1))
+    populations = [
+        replace(each, kept=share, counts=each.counts and each.counts.scaled(share))
+        if (share := AMONG_POINTS.get(each.name))
+        else each
+        for each in general.populations
+    ]
     in_psf = np.isin(["", *FILTERS], bands_of("sdss", "ps1", "hsc", "lsst"))
     # A PSF magnitude misses this much of a galaxy's light; other magnitudes miss none, and either may come.
     loss = np.interp(
@@ -434,6 +483,6 @@ def for_point_sources(general: TrainedModel) -> TrainedModel:
         aperture="auto",
         point_sources=True,
         populations=tuple(populations),
-        counts=general.counts.scaled(np.array([[1], [1], [GALAXIES_AMONG_POINTS]])),
+        counts=general.counts.scaled(np.array([[1], [1], [AMONG_POINTS["galaxies"]]])),
         redshift_priors={"luminosity-function": counts.luminosity_function()},
     )

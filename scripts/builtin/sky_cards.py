@@ -35,7 +35,7 @@ def ps1_sample() -> Rows:
     return only(read_rows("quasars_ps1_gaia"), (*bands_of("ps1"), *WISE))
 
 
-def survey_redshifts(ours: HeldOut) -> Table:
+def survey_redshifts(ours: HeldOut, without_ps1: HeldOut) -> Table:
     bright = read_rows("quasars_ps1_gaia")
     samples = {
         "Bright quasars: Pan-STARRS, W1, W2": ps1_sample(),
@@ -51,7 +51,9 @@ def survey_redshifts(ours: HeldOut) -> Table:
     samples["DR5 quasars, z < 0.3"] = dr5q[dr5q.z <= 0.3]
     samples["AGN at z > 4: ugriz, WISE"] = read_rows("high_z")
     rows = ([title, *Answers.of(ours, sample).scores] for title, sample in samples.items())
-    return "surveys", [["Sample", *SCORES], *rows]
+    trial = Answers.of(without_ps1, ps1_sample()[bright.z > 0.3])
+    title = "Bright quasars at z > 0.3, with no real Pan-STARRS band in training"
+    return "surveys", [["Sample", *SCORES], *rows, [title, *trial.scores]]
 
 
 def sdss_redshifts(ours: HeldOut) -> Table:
@@ -79,7 +81,13 @@ def quasar_classes(ours: HeldOut) -> Table:
     with_wise, boss = dr5q[dr5q.has("w1")], Answers.of(ours, comparable("boss_stripe82"))
     w1, w2 = (with_wise.magnitude(band) - BANDS[band].ab_offset for band in WISE)
     hot = only(with_wise[w1 - w2 > 1], WISE)
-    threshold = np.quantile(p(read_rows("dwarfs_legacy")), 0.997)
+    dwarfs, sought = (
+        Answers.of(ours, read_rows(name)) for name in ("dwarfs_legacy", "quasars_high_z_legacy")
+    )
+    found = (
+        percent(rank(sought) > np.quantile(rank(dwarfs), 0.997))
+        for rank in (lambda each: each.p["qso"], lambda each: each.p["qso"] * each.beyond_four)
+    )
     galaxies = only(read_rows("stripe82_vla").of("galaxy"), (*SDSS, *WISE))
     figures = {
         "DR5 quasars with WISE: P > 0.8": percent(p(with_wise) > 0.8),
@@ -91,9 +99,8 @@ def quasar_classes(ours: HeldOut) -> Table:
         ),
         "Reddened quasars: P < 0.1": percent(p(read_rows("quasars_red")) < 0.1),
         "SDSS quasars at z > 5: P < 0.1": percent(p(distant[distant.z > 5]) < 0.1),
-        "Legacy quasars at z > 4.5 above the P that 0.3% of cool dwarfs pass": percent(
-            p(read_rows("quasars_high_z_legacy")) > threshold
-        ),
+        "Legacy quasars at z > 4.5, at the P that 0.3% of cool dwarfs pass": next(found),
+        "The same, with P(quasar at z > 4)": next(found),
         "BOSS targets, quasars against stars: ROC area": (
             f"{roc_auc_score(boss.label == 'qso', boss.p['qso']):.3f}"
         ),

@@ -4,6 +4,7 @@ They carry what is measured in one filter over to another, so they need to be br
 """
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -156,6 +157,22 @@ def pick(name: str, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return library(name)[place, rng.integers(TEMPLATES, size=len(z))]
 
 
+def _ultracool_dwarfs() -> np.ndarray:
+    """Smooth spectra with the observed colours of each type, as the models' are far too bright in i."""
+    microns = [0.4, 0.62, 0.77, 0.82, 0.87, 0.96, 1.05, 1.25, 1.65, 2.2, 3.4, 4.6, 12, 32]
+    ab_magnitudes = {
+        "M7": [6.9, 4.6, 2.0, 1.4, 1.15, 0.6, 0.3, 0, -0.15, 0.0, 0.6, 1.05, 2.6, 4.7],
+        "L0": [8.7, 6.0, 3.7, 2.7, 2.1, 1.2, 0.6, 0, -0.3, -0.25, 0.2, 0.55, 2.0, 4.0],
+        "L5": [10, 6.8, 4.9, 3.4, 2.65, 1.65, 0.75, 0, -0.65, -0.8, -0.75, -0.4, 0.9, 3.0],
+        "T0": [10.5, 7.3, 6.2, 4.0, 2.7, 1.55, 0.65, 0, -0.45, -0.35, -0.3, -0.25, 0.6, 2.7],
+        "T4": [11, 8.2, 7.6, 5.5, 3.4, 1.6, 0.5, 0, 0.3, 0.8, 1.15, 0.4, 1.2, 3.3],
+        "T8": [11, 8.8, 8.2, 6.2, 3.8, 1.7, 0.5, 0, 0.8, 1.35, 1.45, -0.6, 0.0, 2.0],
+    }
+    types = [np.interp(np.log(REST / 1e4), np.log(microns), each) for each in ab_magnitudes.values()]
+    between = [np.linspace(warm, cool, 8, endpoint=False) for warm, cool in pairwise(types)]
+    return 10 ** (-0.4 * np.concatenate([*between, types[-1:]]))
+
+
 @cache
 def stars() -> np.ndarray:
     """(templates, filters) fluxes of stars, white dwarfs and brown dwarfs, from blue to red."""
@@ -165,16 +182,11 @@ def stars() -> np.ndarray:
     real = np.where(
         REST < 22_000, real, np.array(real)[:, np.searchsorted(REST, 22_000), None] * (REST / 22_000) ** -1.8
     )
-    # In the coolest dwarfs, the dust has settled out of sight.
-    hundreds_of_kelvin = {name: int(name.split("/lte")[1][:2]) for name in found if "/lte" in name}
-    cool = [
-        found[name]
-        for name, heat in hundreds_of_kelvin.items()
-        if (18 if "dusty" in name else 7) <= heat <= 34
+    red = [
+        flux for name, flux in found.items() if "/lte" in name and 28 <= int(name.split("/lte")[1][:2]) <= 34
     ]
-    spectra = _normalised(
-        np.array([*real, *cool, *_black_body(np.geomspace(5e3, 5e4, 12)[:, None])]), 9e3, 12e3
-    )
+    white = _black_body(np.geomspace(5e3, 5e4, 12)[:, None])
+    spectra = _normalised(np.array([*real, *red, *_ultracool_dwarfs(), *white]), 9e3, 12e3)
     fluxes = np.maximum(spectra @ _windows()[: len(REST)], 1e-6)
     return fluxes[np.argsort(fluxes[:, FILTERS.index("w2")] / fluxes[:, FILTERS.index("i")])]
 

@@ -179,7 +179,7 @@ def _spitzer_photometry(table: pa.Table) -> Photometry:
 
 
 def dimmed(rows: Rows, magnitudes: np.ndarray, rng: np.random.Generator, depth: float = 1.0) -> Rows:
-    """The same sources made fainter, by one number each or by (bands, rows), in a survey `depth` times deeper."""
+    """The sources made fainter, by one number each or by (bands, rows), in a survey `depth` times deeper."""
     old, factor = rows.photometry, 10 ** (-0.4 * magnitudes)
     sky = np.array([[BANDS[name].noise] for name in NAMES]) / depth
     added = sky * np.sqrt(np.maximum(1 - factor**2, 0))

@@ -34,6 +34,9 @@ class Population:
         Its redshifts were fitted, even if p(z) leaves its class out.
     resolved
         The share that a survey finds extended, when bright and when faint.
+    kept
+        Its counts are this share of the sky's, since most catalogues have had a cut on shape. For a row that
+        gives its shape, that evidence takes the place of this guess.
     motion
         Its typical proper motion in mas/yr; 0 beyond the Milky Way.
     absolute_magnitude
@@ -46,6 +49,7 @@ class Population:
     is_interloper: bool = False
     has_redshift: bool = False
     resolved: tuple[float, float] | None = None
+    kept: float = 1.0
     motion: float | None = None
     absolute_magnitude: float | None = None
 
@@ -56,6 +60,7 @@ def add_evidence(
     """Add to the (n, populations) `log_odds` what each row's `context` says. A NaN there says nothing."""
     if "extended" in context and all(each.resolved for each in populations):
         log_odds += _shape_evidence(populations, context["extended"], magnitude)
+        log_odds -= np.isfinite(context["extended"])[:, None] * np.log([each.kept for each in populations])
     if all(each.motion is not None for each in populations):
         names = [name for name in _ASTROMETRY if name in context and f"{name}_error" in context]
         motions = [each.motion or 0.0 for each in populations]

@@ -305,10 +305,12 @@ class TrainedModel(Model):
             model = model._with_redshift_prior(prior, fractions)
         if fractions is None:
             return model
-        # A sample's own share of stars already reflects where on the sky it lies.
-        if "star" in {str(name).lower() for name in class_fractions}:
-            unplaced = tuple(replace(each, absolute_magnitude=None) for each in model.populations)
-            model = replace(model, populations=unplaced)
+        named = {str(name).lower() for name in class_fractions}
+        # A sample's own shares already reflect where on the sky it lies, and any cut on shape.
+        changes: dict[str, Any] = {"kept": 1.0} if "galaxy" in named else {}
+        if "star" in named:
+            changes["absolute_magnitude"] = None
+        model = replace(model, populations=tuple(replace(each, **changes) for each in model.populations))
         return model._with_fractions(fractions)
 
     def _equal_fractions(self) -> dict[str, float]:
@@ -628,7 +630,8 @@ def _unpack_population(record: Header, arrays: Arrays, coordinates: Coordinates,
         traits["resolved"] = tuple(resolved)
         check(len(resolved) == 2 and min(resolved) > 0 and max(resolved) < 1, "its populations are")
     check(
-        np.isfinite([traits.get(name) or 0.0 for name in ("motion", "absolute_magnitude")]).all(),
+        0 < traits.get("kept", 1.0) <= 1
+        and np.isfinite([traits.get(name) or 0.0 for name in ("motion", "absolute_magnitude")]).all(),
         "its populations are",
     )
     return Population(counts=_unpack_counts(record, arrays, coordinates, 1, prefix), **traits)
