@@ -30,7 +30,7 @@ def fold_model(name: str, fold: int) -> TrainedModel:
 
 @cache
 def without_survey(name: str, survey: str) -> TrainedModel:
-    """A smaller fit, with its members kept apart, that has seen no row of a table."""
+    """A smaller fit that has seen no row of a table."""
     group = next((group for group in LEFT_OUT_TOGETHER if survey in group), (survey,))
     return refitted(name, f"without-{group[0]}", left_out=group, members=2)
 

@@ -55,7 +55,7 @@ QUASAR_PLAN = Plan(
         realism=6.0,
     ),
     members=3,
-    steps=700,
+    steps=1200,
     batch=2500,
     rows=1e6,
     rate=0.5,
