@@ -35,8 +35,6 @@ _BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromke
 _NEGLIGIBLE, _ANCHOR_STEPS = 1e-4, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
-# Magnitudes of extra scatter for a filter that no real row has. The trials that leave a survey out size it.
-UNTESTED_SCATTER = 0.04
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""How the shipped models behave. Their held-out accuracy is measured by scripts/builtin/cards.py."""
+"""How the shipped models behave. Their held-out accuracy is in their cards."""
 
 import numpy as np
 import pytest
 from scipy import special, stats
-from scripts.builtin.field import SDSS_WISE, Field
 
 import agnz
 from agnz import Quality
 from agnz.models.simulate import observed
-from agnz.photometry import SDSS
+from agnz.models.trained import BUILT_IN_FOLDER
+from agnz.photometry import SDSS, SURVEYS, filter_curve
 
 
 def wise(w1, w2, errors=(0.05, 0.1), **more):
@@ -22,7 +22,7 @@ def wise(w1, w2, errors=(0.05, 0.1), **more):
     }
 
 
-@pytest.mark.parametrize("name", ["radio", "quasar"])
+@pytest.mark.parametrize("name", ["radio", "quasar", "general"])
 def test_answers_are_calibrated_on_the_models_own_draws(name):
     fractions = {"qso": 1} if name == "quasar" else None
     found = agnz.evaluate(agnz.simulate(name, 4000, class_fractions=fractions), name)
@@ -103,14 +103,63 @@ def test_quasar_needs_no_particular_band_and_is_smooth_in_magnitude():
     assert list(model.predict(wise(14.5, [13.3, 14.5])).table["best_class"]) == ["qso", "star"]
 
 
-def test_p_quasar_holds_for_field_sources(shared):
-    field = agnz.load("quasar").predict(shared / "golden/xdqso/dr8_catalogue_run94.fits").table
-    assert field["p_qso"].sum() == pytest.approx(field["PQSO"].sum(), rel=0.25)
+def test_the_models_are_small_and_credit_their_data():
+    paths = list(BUILT_IN_FOLDER.glob("*.agnz"))
+    assert len(paths) == 3 and sum(path.stat().st_size for path in paths) < 20e6
+    for path in paths:
+        provenance = agnz.load(path.stem).provenance
+        assert provenance["credit"] and provenance["citations"]
 
 
-def test_having_wise_does_not_make_a_simulated_star_a_quasar(shared):
-    model = agnz.load("quasar")
-    with_wise, without = (Field.of(model, bands, stars=100_000) for bands in (SDSS_WISE, SDSS))
-    assert with_wise.stars.mean() < without.stars.mean()
-    assert with_wise.summed_over_true == pytest.approx(1, abs=0.05)
-    assert with_wise.true_share(0.4, 0.6) == pytest.approx(0.5, abs=0.07)
+def test_a_powerful_radio_source_is_not_star_forming():
+    ngc_3862 = wise([10.32] * 2, 10.26, (0.023, 0.02), w3mpro=[8.84] * 2, w3sigmpro=[0.03] * 2)
+    table = agnz.load("radio").predict(ngc_3862 | {"radio_flux_mjy": [5690.0, 50.0]}).table
+    assert table["p_sf"][0] < 0.01 and table["best_class"][0] in ("lerg", "herg")
+
+
+def test_a_flat_spectrum_makes_a_bright_radio_source_a_quasar():
+    rows = wise([14.5] * 2, 13.6, radio_flux_mjy=[1500.0] * 2, spectral_index=[0.1, -1.0])
+    flat, steep = agnz.load("radio").predict(rows).table["p_qso"]
+    assert flat > 0.9 and steep < flat - 0.1
+
+
+def point_source(rows, colours=(0.2, 0.1, 0.05, 0.0, 0.0), **more):
+    magnitudes = {f"psfMag_{band}": [19.0 + colour] * rows for band, colour in zip(SDSS, colours, strict=True)}
+    return magnitudes | {f"psfMagErr_{band}": [0.03] * rows for band in SDSS} | more
+
+
+@pytest.mark.parametrize("name", ["quasar", "general"])
+def test_a_parallax_rules_out_a_quasar_and_its_absence_says_nothing(name):
+    rows = point_source(3, parallax=[55.0, np.nan, 0.1], parallax_error=[0.3, np.nan, 0.3])
+    near, unknown, still = agnz.load(name).predict(rows, dereddened=True).table["p_qso"]
+    (without,) = agnz.load(name).predict(point_source(1), dereddened=True).table["p_qso"]
+    assert near < 0.001 and still > unknown > 0.8
+    assert unknown == pytest.approx(without, abs=1e-5)
+
+
+def test_stars_are_commoner_towards_the_galactic_plane():
+    rows = point_source(2, (1.2, 0.25, 0.1, 0.0, 0.0), ra=[192.9, 290.0], dec=[27.1, -5.0])
+    table = agnz.load("quasar").predict(rows, dereddened=True).table
+    pole, plane = table["p_star"] / table["p_qso"]
+    assert plane > 5 * pole
+
+
+def test_shape_tells_a_galaxy_from_a_star():
+    rows = {"flux_g": [4.0] * 2, "flux_r": [9.0] * 2, "flux_z": [15.0] * 2, "type": ["PSF", "EXP"]}
+    rows |= {f"flux_ivar_{band}": [100.0] * 2 for band in "grz"}
+    assert list(agnz.load("general").predict(rows, dereddened=True).table["best_class"]) == ["star", "galaxy"]
+
+
+def test_a_filter_given_by_its_curve_answers_as_the_known_one_does(tmp_path):
+    bands, filters = SURVEYS["hsc"].bands, {}
+    known = agnz.simulate("quasar", 1500, class_fractions={"qso": 1}, bands=[*bands, "w1", "w2"])
+    renamed = known.copy()
+    for band in bands:
+        name = band.replace("hsc", "mine")
+        np.savetxt(tmp_path / name, np.transpose(filter_curve(band)))
+        renamed.rename_columns([band, f"{band}_err"], [name, f"{name}_err"])
+        filters[name] = tmp_path / name
+    usual, found = agnz.evaluate(known, "quasar"), agnz.evaluate(renamed, "quasar", filters=filters)
+    infrared = agnz.evaluate(renamed, "quasar")
+    assert found["scatter"].value < min(1.3 * usual["scatter"].value, 0.6 * infrared["scatter"].value)
+    assert found["coverage_95"].value > 0.93
