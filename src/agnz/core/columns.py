@@ -192,7 +192,7 @@ def vector_cells(array: pa.Array, width: int | None = None) -> tuple[pa.Array, i
 def from_numpy(data: Any, *, mask: Bools | None = None) -> pa.Array:
     """An Arrow array, sharing memory where it can. (n, k) gives vectors; masked cells give nulls."""
     if type(data) is np.ndarray and mask is None and data.ndim == 1 and data.dtype in _ARROW_TYPES:
-        cells = pa.py_buffer(data if data.flags.carray else np.require(data, requirements=["C", "A"]))
+        cells = pa.py_buffer(np.require(data, requirements=["C", "A"]))
         return pa.Array.from_buffers(_ARROW_TYPES[data.dtype], len(data), [None, cells])
     if mask is None and hasattr(data, "mask"):
         mask = np.broadcast_to(data.mask, data.shape)

@@ -20,7 +20,7 @@ _LOG_WAVELENGTHS = np.arange(np.log(500.0), np.log(5e5), 0.005)
 _CONTINUUM, _LINES = (1.0, 0.7), (0.15, 0.015)
 # What each known filter does not share with its neighbours: its own epoch, aperture and calibration.
 _OWN_SCATTER = 0.03
-_LARGEST_SCATTER, _NARROWEST = 0.09, 0.1
+_LARGEST_SCATTER, _NARROWEST = 0.09, 0.065
 # New filters are a survey of their own: they share an offset, and each has the scatter of an untested one.
 _SHARED_OFFSET, _UNTESTED_SCATTER = 0.1, 0.03
 
@@ -76,7 +76,7 @@ def _check(band: Band, window: Floats, scatter: float, known: Sequence[Band]) ->
             f"lies at {wavelength:,.0f} A, beyond the model's {min(covered):,.0f} to {max(covered):,.0f} A"
         )
     elif width < _NARROWEST:
-        problem = f"is too narrow: its width is {width:.1%} of its wavelength, and {_NARROWEST:.0%} is needed"
+        problem = f"is too narrow: its width is {width:.1%} of its wavelength, and {_NARROWEST:.1%} is needed"
     elif scatter > _LARGEST_SCATTER:
         problem = f"lies between the model's bands, which fix its magnitude only to {scatter:.2f}"
     else:

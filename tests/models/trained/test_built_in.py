@@ -98,8 +98,8 @@ def test_quasar_needs_no_particular_band_and_is_smooth_in_magnitude():
     model, i = agnz.load("quasar"), np.arange(15.0, 22.5, 0.01)
     colours = dict(zip(SDSS, [0.45, 0.25, 0.15, 0.0, 0.0], strict=True))
     rows = {f"psfMag_{b}": i + c for b, c in colours.items()} | {f"psfMagErr_{b}": 0.04 + 0 * i for b in SDSS}
-    table = model.predict(rows, dereddened=True).table
-    assert abs(np.diff(table["p_qso"], 2)).max() < 0.002 and abs(np.diff(table["z_median"], 2)).max() < 0.002
+    result = model.predict(rows, dereddened=True)
+    assert abs(np.diff([result.table["p_qso"], result.pdf.probability(0, 1)], 2)).max() < 0.002
     assert list(model.predict(wise(14.5, [13.3, 14.5])).table["best_class"]) == ["qso", "star"]
 
 
@@ -124,7 +124,9 @@ def test_a_flat_spectrum_makes_a_bright_radio_source_a_quasar():
 
 
 def point_source(rows, colours=(0.2, 0.1, 0.05, 0.0, 0.0), **more):
-    magnitudes = {f"psfMag_{band}": [19.0 + colour] * rows for band, colour in zip(SDSS, colours, strict=True)}
+    magnitudes = {
+        f"psfMag_{band}": [19.0 + colour] * rows for band, colour in zip(SDSS, colours, strict=True)
+    }
     return magnitudes | {f"psfMagErr_{band}": [0.03] * rows for band in SDSS} | more
 
 
@@ -153,13 +155,15 @@ def test_shape_tells_a_galaxy_from_a_star():
 def test_a_filter_given_by_its_curve_answers_as_the_known_one_does(tmp_path):
     bands, filters = SURVEYS["hsc"].bands, {}
     known = agnz.simulate("quasar", 1500, class_fractions={"qso": 1}, bands=[*bands, "w1", "w2"])
-    renamed = known.copy()
+    infrared = known[[column for column in known.colnames if not column.startswith("hsc")]]
+    renamed = infrared.copy()
     for band in bands:
-        name = band.replace("hsc", "mine")
-        np.savetxt(tmp_path / name, np.transpose(filter_curve(band)))
-        renamed.rename_columns([band, f"{band}_err"], [name, f"{name}_err"])
+        name, flux = band.replace("hsc", "mine"), np.maximum(known[f"{band}_ab_nmgy"].data, 1e-3)
+        renamed[name] = 22.5 - 2.5 * np.log10(flux)
+        renamed[f"{name}_err"] = 1.086 * known[f"{band}_ab_nmgy_err"].data / flux
         filters[name] = tmp_path / name
-    usual, found = agnz.evaluate(known, "quasar"), agnz.evaluate(renamed, "quasar", filters=filters)
-    infrared = agnz.evaluate(renamed, "quasar")
-    assert found["scatter"].value < min(1.3 * usual["scatter"].value, 0.6 * infrared["scatter"].value)
+        np.savetxt(filters[name], np.transpose(filter_curve(band)))
+    best, worst = (agnz.evaluate(table, "quasar")["crps"].value for table in (known, infrared))
+    found = agnz.evaluate(renamed, "quasar", filters=filters)
+    assert found["crps"].value < best + 0.3 * (worst - best)
     assert found["coverage_95"].value > 0.93

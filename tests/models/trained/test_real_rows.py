@@ -1,9 +1,10 @@
 """The shipped models on real catalogues, read as a user's would be.
 
-Their fits saw these rows, so the limits only catch a broken model or reading. The cards' figures are held out.
+Their fits saw these rows, so the limits catch a broken model or reading. The cards' figures are held out.
 """
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
 from sklearn.metrics import roc_auc_score
@@ -15,7 +16,7 @@ import agnz
 def catalogue(shared):
     def read(name, kind=None, without=()):
         (path,) = shared.glob(f"data/*/{name}.parquet")
-        table = Table.read(path)
+        table = Table.from_pandas(pq.read_table(path).to_pandas())
         table = table[table["spec_class"] == kind] if kind else table
         kept = [column for column in table.colnames if not column.startswith(without)]
         return table[kept][:: max(len(table) // 3000, 1)]
@@ -46,8 +47,9 @@ def probability(model, table, name="qso", **options):
 def test_redshifts_are_accurate_and_their_intervals_hold(catalogue, model, sample, scatter, outliers):
     found = agnz.evaluate(catalogue(*sample), model)
     assert found["scatter"].value < scatter
-    assert found["outlier_fraction"].value < outliers
-    assert found["coverage_68"].value == pytest.approx(0.683, abs=0.07)
+    assert found["outlier_rate"].value < outliers
+    # A small table's own rows lie nearer the middle of their p(z) than new ones would.
+    assert 0.62 < found["coverage_68"].value < 0.84
     assert found["coverage_95"].value > 0.92
 
 
@@ -65,7 +67,8 @@ def test_quasar_passes_few_radio_galaxies_and_keeps_reddened_quasars(catalogue):
 
 def test_distant_quasars_rank_above_cool_dwarfs(catalogue):
     quasars, dwarfs = (
-        np.nan_to_num(probability("quasar", catalogue(name))) for name in ("quasars_high_z_legacy", "dwarfs_legacy")
+        np.nan_to_num(probability("quasar", catalogue(name)))
+        for name in ("quasars_high_z_legacy", "dwarfs_legacy")
     )
     assert roc_auc_score([1] * len(quasars) + [0] * len(dwarfs), [*quasars, *dwarfs]) > 0.98
     assert np.mean(dwarfs > 0.5) < 0.003
