@@ -195,7 +195,8 @@ def with_typical_indices(pool: Pool, rng: np.random.Generator) -> Pool:
 def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     """All the training rows, but for the tables and real bands that are `left_out`."""
     rng = np.random.default_rng(SEED)
-    real = surveys()
+    real, total = surveys(), sum(share for name, share in SHARES.items() if name not in left_out)
+    real = real[~np.isin(real.table, left_out)]
     real = replace(real, weight=sky.shared_out(real.table, real.weight, SHARES))
     is_powerful = (real.table == "g4jy") & (real.z > 1)
     missing = real.weight[is_powerful] @ np.where(
@@ -203,8 +204,8 @@ def radio_pool(left_out: tuple[str, ...] = ()) -> Pool:
     )
     distant = [
         distant_galaxies("distant herg", (2.85, 0.45), 5.0, rng).totalling(missing),
-        distant_galaxies("distant herg", (1.2, 0.8), 1.1, rng).totalling(100 * FAINT_DISTANT_SHARE),
-        distant_galaxies("distant lerg", (0.4, 0.6), 0.05, rng).totalling(100 * FAINT_DISTANT_SHARE),
+        distant_galaxies("distant herg", (1.2, 0.8), 1.1, rng).totalling(total * FAINT_DISTANT_SHARE),
+        distant_galaxies("distant lerg", (0.4, 0.6), 0.05, rng).totalling(total * FAINT_DISTANT_SHARE),
     ]
     rows = Rows.concatenate([real, blazars(real, rng), *distant]).without_bands(left_out)
     rows = rows[rows.has("radio") & ~np.isin(rows.table, left_out)]
