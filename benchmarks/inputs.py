@@ -28,15 +28,16 @@ def _radio() -> pa.Table:
 
 def _circles() -> pa.Table:
     """A mask's circles, of 30 arcseconds, on the quasars."""
-    table = _quasars(wise=False).select(["ra", "dec"])
+    table = _quasars().select(["ra", "dec"])
     return table.append_column(make_field("radius", pa.float64(), "arcsec"), [np.full(len(table), 30.0)])
 
 
-def _quasars(*, wise: bool) -> pa.Table:
+def _quasars(*wise: str) -> pa.Table:
+    """In SDSS and these bands of WISE."""
     table = as_arrow(SHARED / "data/quasars/dr5q.parquet")
     if wise:
-        return table.filter(np.isfinite(floats(table["w1mpro"])))
-    return table.select([name for name in table.schema.names if not name.startswith("w")])
+        table = table.filter(np.isfinite(floats(table["w1mpro"])))
+    return table.select([name for name in table.schema.names if name[0] != "w" or name.startswith(wise)])
 
 
 def _thirteen_bands(missing: float) -> pa.Table:
@@ -58,8 +59,9 @@ def _thirteen_bands(missing: float) -> pa.Table:
 SAMPLES: dict[str, Callable[[], pa.Table]] = {
     "radio": _radio,
     "circles": _circles,
-    "sdss": lambda: _quasars(wise=False),
-    "sdss-wise": lambda: _quasars(wise=True),
+    "sdss": _quasars,
+    "sdss-wise": lambda: _quasars("w1", "w2"),
+    "sdss-allwise": lambda: _quasars("w"),
     "legacy": lambda: as_arrow(SHARED / "data/surveys/desi_legacy.parquet"),
     "all-bands": lambda: _thirteen_bands(0),
     "patchy": lambda: _thirteen_bands(0.3),

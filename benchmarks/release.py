@@ -1,7 +1,7 @@
 """The present code beside the first release, commit ae25039, on the same rows in the same run.
 
 The release is unpacked from git and runs on the same libraries. A job that it cannot do is set beside its
-time for `quasar` on SDSS and WISE.
+time for `quasar` on SDSS, W1 and W2.
 """
 
 import subprocess
@@ -13,6 +13,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import agnz
 from benchmarks.harness import Cost, is_quick, print_table, run_command
 from benchmarks.inputs import catalogue
 
@@ -22,9 +23,13 @@ SHARED_JOBS = [
     ("radio", "7 bands", "radio"),
     ("quasar", "SDSS", "sdss"),
     ("quasar", "13 bands", "all-bands"),
-    ("quasar", "SDSS and WISE", "sdss-wise"),
+    ("quasar", "SDSS, W1 and W2", "sdss-wise"),
 ]
-NEW_JOBS = [("general", "SDSS and WISE", "sdss-wise"), ("quasar", "Legacy Surveys", "legacy")]
+NEW_JOBS = [
+    ("general", "SDSS, W1 and W2", "sdss-wise"),
+    ("quasar", "SDSS and W1 to W4", "sdss-allwise"),
+    ("quasar", "Legacy Surveys", "legacy"),
+]
 TRAINING_BANDS = "u,g,r,i,z,nuv,ukidss_j,ukidss_k,w1,w2"
 
 # Prints the median seconds of a call, after one on a single row.
@@ -83,11 +88,17 @@ def comparisons(folder: Path, rows: int, training_rows: int) -> Iterator[list[An
     yield row("`model.predict`, one row (ms)", *(1000 * float(cost.stdout) for cost in costs))
 
     # The release simulates these rows, so that they stay the same when the models are refitted.
+    outputs = [folder / "released.agnz", folder / "present.agnz"]
     for n in (300, training_rows):
         simulate = f"simulate -m quasar --rows {n} --bands {TRAINING_BANDS} --class-fractions qso=1,star=0"
         run("-m", "agnz", *simulate.split(), "-o", folder / "training.fits", "--overwrite", on=versions[:1])
-        costs = run("-m", "agnz", "train", folder / "training.fits", "-o", folder / "out.agnz", "--overwrite")
+        costs = [
+            run("-m", "agnz", "train", folder / "training.fits", "-o", output, "--overwrite", on=[version])[0]
+            for version, output in zip(versions, outputs, strict=True)
+        ]
     yield row(f"`train`, {training_rows:,} simulated rows, 10 bands (CPU s)", *(cost.cpu for cost in costs))
+    scores = [agnz.load(output).provenance["held_out"]["redshift"]["crps"]["value"] for output in outputs]
+    yield row("Its held-out CRPS", *scores)
 
 
 def main() -> None:
