@@ -92,4 +92,7 @@ CASES = [
     ),
     _other("`train`", "radio", None, "train IN -o OUT.agnz", "agnz.train(table)", 1000, 1000),
     _other("`adapt`", "radio", "radio", "adapt IN -o OUT.agnz", "agnz.adapt(model, table)", 1000, 1000),
+    _other("`models`", "radio", None, "models", "", 1, 1),
+    _other("`cite`", "radio", "radio", "cite IN", ""),
+    _other("`example`", "radio", None, "example radio_sources -o OUT.fits", "", 1, 1),
 ]

@@ -49,11 +49,11 @@ class Blocks(NamedTuple):
     log_weights: Floats  # (blocks, WIDTH); -inf in a spare lane
     centre: Floats  # taken off the means and the values, to spare digits
     starts: Ints  # (subsets, populations + 1): the first block of each population, then the end
-    # Magnitudes vary together, which costs single precision digits that colours keep. A row that has detected
-    # the `anchor` has `slopes` times that taken off its other values, and uses the cells from `sheared_at`.
-    slopes: Floats
-    anchor: int = 0
-    sheared_at: int = 0
+    # Magnitudes vary together, which costs single precision digits that colours keep. So a row takes the
+    # last of the `anchors` that it has detected, times `slopes`, off its other values.
+    anchors: Ints  # the first stands for none
+    slopes: Floats  # (anchors, dims)
+    copies: Ints  # where the cells that are sheared to match each anchor begin
 
 
 class Workspace(NamedTuple):
@@ -111,22 +111,24 @@ def _gather(space: Workspace, blocks: Blocks, rows: Rows, row: int, targets: Int
     detections, measured = ends
     for target in span(0, targets.shape[0]):
         space.dims[measured + target] = targets[target]
-    is_full, anchor = width > dims, blocks.anchor
+    choice = Variable(row, 0)
+    for k in span(1, blocks.anchors.shape[0]):
+        choice.value = where(is_given(blocks.anchors[k]) & (is_limit[blocks.anchors[k]] < 1), k, choice.value)
+    is_full, is_sheared, anchor = width > dims, choice.value > 0, blocks.anchors[choice.value]
+    slopes, first_cell = blocks.slopes.beyond(choice.value * dims), blocks.copies[choice.value]
 
     def noise_of(i: Any, j: Any) -> Lanes:
         return where(is_full | ((i <= j) & (i >= j)), noise[where(is_full, i * dims, 0) + j], 0.0)
 
-    is_sheared = is_given(anchor) & (is_limit[anchor] < 1)
-    first_cell = where(is_sheared, blocks.sheared_at, 0)
     anchor_value, anchor_noise = values[anchor] - blocks.centre[anchor], noise_of(anchor, anchor)
     for slot in span(0, measured + targets.shape[0]):
         dim, is_measured = space.dims[slot], slot < measured
         own = where(is_measured, dim, 0)
-        slope, crossed = blocks.slopes[own], noise_of(own, anchor)
+        slope, crossed = slopes[own], noise_of(own, anchor)
         for before in span(0, simd.minimum(slot, measured) + 1):
             other = where(before < measured, space.dims[before], dim)
             known = where(is_measured, other, 0)
-            shear = slope * noise_of(known, anchor) + blocks.slopes[known] * (crossed - slope * anchor_noise)
+            shear = slope * noise_of(known, anchor) + slopes[known] * (crossed - slope * anchor_noise)
             space.cells[at.value] = (first_cell + _cell(dim, other)) * stride
             space.given[at.value] = where(
                 is_measured, noise_of(own, known) - where(is_sheared, shear, 0.0), 0.0

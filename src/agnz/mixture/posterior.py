@@ -26,6 +26,9 @@ _ROWS_PER_TASK = 2048
 # likelihood might then be out by more than the second figure.
 _SINGLE_NEGLIGIBLE, _MOST_ROUNDING = 1e-6, 0.02
 _LOG_RULED_OUT = -100.0
+_ANCHORS = (
+    6  # Several, since a catalogue may have one camera's filters in some rows and another's in the rest.
+)
 
 
 class Posterior(NamedTuple):
@@ -83,26 +86,29 @@ def in_blocks(
         cells.reshape(len(source), -1)[:] = packed.T
     log_weights = np.where(components < 0, -np.inf, mixture.log_weights[components]).astype(dtype)
     ranges = starts[n_populations * np.arange(len(members))[:, None] + np.arange(n_populations + 1)]
-    return Blocks(cells, log_weights, centre, ranges, np.zeros(mixture.dims)), components
+    no_anchor = np.zeros(1, np.int64), np.zeros((1, mixture.dims)), np.zeros(1, np.int64)
+    return Blocks(cells, log_weights, centre, ranges, *no_anchor), components
 
 
 def in_sheared_blocks(mixture: Mixture, population: Ints, n_populations: int, target: int) -> Blocks:
-    """Single-precision blocks, anchored on the dimension that says most of the others, but not `target`."""
+    """Single-precision blocks, anchored on the dimensions that say most of the others, but not `target`."""
     typical = mixture.covariances.mean(axis=0)
     variances = np.diagonal(typical) + 1e-300
     explained = -np.log(np.maximum(1 - typical**2 / variances / variances[:, None], 1e-12)).sum(axis=0)
-    explained[target] = -np.inf
-    anchor, shear = int(explained.argmax()), np.eye(mixture.dims)
-    slopes = typical[anchor] / variances[anchor]
-    slopes[[anchor, target]] = 0.0
-    shear[:, anchor] -= slopes
-    plain, sheared = (
-        in_blocks(each, np.arange(len(mixture))[None], population, n_populations, np.float32)[0]
-        for each in (mixture, mixture.transformed(shear))
+    best = [dim for dim in np.argsort(explained, kind="stable") if dim != target][-_ANCHORS:]
+    anchors, every, copies = np.array([0, *best], np.int64), np.arange(len(mixture))[None], []
+    slopes = typical[anchors] / variances[anchors, None]
+    slopes[0] = slopes[:, target] = slopes[np.arange(len(anchors)), anchors] = 0.0
+    identity = np.eye(mixture.dims)
+    for anchor, own in zip(anchors, slopes, strict=True):
+        sheared = mixture.transformed(identity - np.outer(own, identity[anchor]))
+        copies.append(in_blocks(sheared, every, population, n_populations, np.float32)[0])
+    size, *lanes = copies[0].cells.shape
+    cells = aligned((len(copies) * size, *lanes), np.float32)
+    np.concatenate([copy.cells for copy in copies], out=cells)
+    return copies[0]._replace(
+        cells=cells, anchors=anchors, slopes=slopes, copies=size * np.arange(len(copies))
     )
-    cells = aligned((2 * len(plain.cells), *plain.cells.shape[1:]), np.float32)
-    np.concatenate([plain.cells, sheared.cells], out=cells)
-    return plain._replace(cells=cells, slopes=slopes, anchor=anchor, sheared_at=len(plain.cells))
 
 
 def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]:
@@ -110,7 +116,7 @@ def _as_seen(blocks: Blocks, projection: Floats | None) -> tuple[Blocks, Floats]
     if projection is None:
         return blocks, blocks.cells
     dims = projection.shape[1]
-    return blocks._replace(centre=np.zeros(dims), slopes=np.zeros(dims)), aligned(
+    return blocks._replace(centre=np.zeros(dims), slopes=np.zeros((1, dims))), aligned(
         (row_start(dims), *blocks.cells.shape[1:])
     )
 
