@@ -1,3 +1,0 @@
-"""Moved."""
-
-from agnz.models.xdqso.densities import *  # noqa: F403
