@@ -66,7 +66,11 @@ def judged_reading(
                 f"neither the names nor the values of {columns} tell how to read them; "
                 f"add {rival.insist} or {rival.adopt}"
             )
-    doubts = [rival.doubt for rival, gaps in verdicts if rival.is_common and _median(gaps) > -_TO_OVERTURN]
+    doubts = [
+        rival.doubt
+        for rival, gaps in verdicts
+        if rival.is_common and not rival.must_settle and _median(gaps) > -1 - len(gaps) ** -0.5
+    ]
     return replace(column_map, notes=(*column_map.notes, *doubts)) if doubts else column_map
 
 
