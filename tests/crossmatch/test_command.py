@@ -72,6 +72,7 @@ def test_the_output_goes_straight_into_predict(field, model):
     assert np.isfinite(table["z_median"][matched & in_range]).all()
     assert np.isnan(table["z_median"][~matched & ~faint]).all()
     if model == "radio":
+        assert table["p_star"][faint].max() < 1e-6 < table["p_star"][matched].max()
         assert np.median(table["z_median"][faint]) > np.median(table["z_median"][matched])
 
 

@@ -201,6 +201,9 @@ class TrainedModel(Model):
         else:
             log_priors = np.zeros((len(rows), len(kinds.label)))
         add_evidence(log_priors, kinds.populations, photometry.context, magnitude)
+        # A row with nothing but limits has no counterpart that could have been matched by mistake.
+        if (is_unseen := photometry.flags & int(Quality.LIMITS_ONLY) > 0).any():
+            log_priors[np.ix_(is_unseen, [each.is_interloper for each in kinds.populations])] -= 30
         return log_priors
 
     def _labelled_bands(self, marginal: _Marginal, rows: Observations) -> Observations:
