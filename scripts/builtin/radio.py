@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from agnz.mixture import Mixture
 from agnz.models.populations import Population
 from agnz.models.trained import TrainedModel
-from agnz.photometry import SDSS, Photometry
+from agnz.photometry import BANDS, SDSS, Photometry
 from scripts.builtin import sky, sources
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
@@ -90,7 +90,7 @@ BLAZAR_SHARE = {10: 0.005, 30: 0.03, 100: 0.12, 300: 0.2, 1000: 0.22}
 QUASAR_FRACTION = 0.4
 # Distant galaxies are these shares of the whole: fainter HERGs and LERGs, which no spectra here show.
 FAINT_DISTANT_SHARE = 0.008
-CHANCE_STARS = 0.015
+CHANCE_STARS = 0.01
 # Star formation gives less than this, as log10 of W/Hz at 1.4 GHz.
 STAR_FORMING_LIMIT = 24.3
 _RADIO, _INDEX = NAMES.index("radio"), NAMES.index("spectral_index")
@@ -232,6 +232,10 @@ def chance_stars() -> Mixture:
     rows.photometry.flux[_INDEX] = rng.normal(-0.6, 0.4, len(rows))
     rows.photometry.error[[_RADIO, _INDEX]] = 0.0
     pool = Pool.of(rows, COORDINATES, np.full(len(rows), STAR), np.ones((len(rows), 1), bool), rng)
+    # The surveys' own hosts thin out past W1 = 15 (Vega), so stars must too, or they would claim faint hosts.
+    w1 = pool.truth[:, COORDINATES.dim("w1")] - BANDS["w1"].ab_offset
+    thinning = 10 ** (-0.8 * np.clip(w1 - 14.7, 0, 3))
+    pool = replace(pool, weight=thinning, eagerness=thinning**-0.5)
     plan = replace(PLAN, components={0: 16}, start_bands=(*SDSS, "w1", "w2"), members=1, steps=25)
     return fit_members(pool, COORDINATES, plan).mixture.normalised()
 

@@ -111,6 +111,12 @@ def test_the_models_are_small_and_credit_their_data():
         assert provenance["credit"] and provenance["citations"]
 
 
+def test_a_faint_host_is_not_taken_for_a_star():
+    w1 = np.array([16.0, 16.5, 17.0, 17.5])
+    table = agnz.load("radio").predict(wise(w1, w1 - 0.15, (0.1, 0.25), radio_flux_mjy=np.full(4, 3.0))).table
+    assert table["p_star"].max() < 0.05
+
+
 def test_a_powerful_radio_source_is_not_star_forming():
     ngc_3862 = wise([10.32] * 2, 10.26, (0.023, 0.02), w3mpro=[8.84] * 2, w3sigmpro=[0.03] * 2)
     table = agnz.load("radio").predict(ngc_3862 | {"radio_flux_mjy": [5690.0, 50.0]}).table
