@@ -50,8 +50,9 @@ def main() -> None:
     if arguments.write and (arguments.quick or arguments.only):
         options.error("--write takes whole tables at full size")
     page, failed = PAGE.read_text(encoding="utf-8"), []
-    for topic in arguments.topics or TOPICS:
-        is_full = not arguments.quick and (arguments.full or arguments.topics or f"<!-- {topic} -->" in page)
+    on_page = [topic for topic in re.findall(r"<!-- (\w+) -->", page) if topic in TOPICS]
+    for topic in arguments.topics or dict.fromkeys([*on_page, *TOPICS]):
+        is_full = not arguments.quick and (arguments.full or arguments.topics or topic in on_page)
         words = [] if is_full else ["--quick"]
         if topic == "features":
             words += ["--only", arguments.only or ""]

@@ -131,7 +131,8 @@ def figures(found: np.ndarray, ours: np.ndarray) -> list[Any]:
     values = median_abs_deviation(offset, scale="normal"), row_crps.mean()
     errors = np.subtract(*spreads).std(), sem(row_crps - ours[2])
     scatter, score = (
-        f"{value:.4f}" + f"±{error:.4f}" * bool(error) for value, error in zip(values, errors, strict=True)
+        f"{value:.4f}" + f"±{error:.4f}" * bool(error > 5e-5)
+        for value, error in zip(values, errors, strict=True)
     )
     shares = [np.abs(offset) > 0.15, np.abs(pit - 0.5) < 0.6827 / 2, np.abs(pit - 0.5) < 0.9545 / 2]
     return [scatter, *(100 * share.mean() for share in shares), score]

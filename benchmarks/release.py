@@ -70,19 +70,21 @@ def comparisons(folder: Path, rows: int, training_rows: int) -> Iterator[list[An
     def row(job: str, then: float, now: float) -> list[Any]:
         return [job, then, now, then / now]
 
-    yield row("First run after installing (s)", *(cost.wall for cost in run(*predict("radio", "radio", 1))))
-    yield row("A later run on one row (s)", *(cost.wall for cost in run(*predict("radio", "radio", 1))))
+    yield row(
+        "First run after installing, one row (s)", *(cost.wall for cost in run(*predict("radio", "radio", 1)))
+    )
+    yield row("A later run, one row (s)", *(cost.wall for cost in run(*predict("radio", "radio", 1))))
     for model, bands, sample in SHARED_JOBS:
         run(*predict(model, sample, 100))
         then, now = run(*predict(model, sample, rows))
-        yield row(f"`{model}`, {bands}, {rows:,} rows (s)", then.wall, now.wall)
+        yield row(f"`{model}`, {bands} (s)", then.wall, now.wall)
     for model, bands, sample in NEW_JOBS:
         run(*predict(model, sample, 100), on=versions[1:])
         (now,) = run(*predict(model, sample, rows), on=versions[1:])
-        yield row(f"`{model}`, {bands}, beside the last (s)", then.wall, now.wall)
+        yield row(f"`{model}`, {bands} (s)", then.wall, now.wall)
 
     costs = run("-c", _CALLER, catalogue(folder, "radio.fits", rows), 1)
-    yield row(f"`model.predict`, {rows:,} rows (s)", *(float(cost.stdout) for cost in costs))
+    yield row("`model.predict` of `radio` (s)", *(float(cost.stdout) for cost in costs))
     yield row("Its peak memory, with the input (MB)", *(cost.peak_mb for cost in costs))
     costs = run("-c", _CALLER, catalogue(folder, "radio.fits", 1), 200)
     yield row("`model.predict`, one row (ms)", *(1000 * float(cost.stdout) for cost in costs))
@@ -105,7 +107,7 @@ def main() -> None:
     sizes = (20_000, 2000) if is_quick(__doc__) else (1_000_000, 100_000)
     with tempfile.TemporaryDirectory() as folder:
         header = ["Job", "First release", "Now", "Gain"]
-        print_table("Beside the first release", header, comparisons(Path(folder), *sizes))
+        print_table(f"{sizes[0]:,} rows, unless stated", header, comparisons(Path(folder), *sizes))
 
 
 if __name__ == "__main__":
