@@ -51,6 +51,8 @@ MOST_ROWS, MEMBER_ROWS = 3000, 500
 FILLED = 0.01
 # The share of each sample's bins that two sigma must cover, and the most that errors are raised for that.
 COVERED, MOST_RAISED = 0.9, 2.0
+# Misses follow Student's t. Under a Gaussian, a few bins of wrong spectra would set every error.
+FREEDOM = 4
 SIZES = ModelError._fields[:3]
 
 
@@ -110,10 +112,12 @@ def against_truth(prediction: Prediction) -> Residuals:
 
 
 def among_members(model: Model, table: pa.Table) -> Iterator[Residuals]:
-    """Each member's stack against that of them all."""
+    """Each member's stack against that of them all, if there are several."""
+    if len(members := model.members()) < 2:
+        return
     stack, edges = stack_of(prediction := model.predict(table))
     photometry = prediction.origin.column_map.extract(table)
-    for member in model.members():
+    for member in members:
         shares = np.nanmean(member.infer(photometry).pdf.bin_probabilities(edges), axis=0)
         yield residuals(stack, edges, shares, np.full(len(shares), 1e-8))
 
@@ -123,7 +127,10 @@ def likeliest_sizes(samples: list[Residuals]) -> np.ndarray:
 
     def cost(log_sizes: np.ndarray) -> float:
         variances = [each.variance(np.exp(log_sizes)) for each in samples]
-        return sum(np.mean(np.log(v) + each.miss**2 / v) for each, v in zip(samples, variances, strict=True))
+        return sum(
+            np.mean(np.log(v) + (FREEDOM + 1) * np.log1p(each.miss**2 / v / FREEDOM))
+            for each, v in zip(samples, variances, strict=True)
+        )
 
     return np.exp(minimize(cost, np.log([0.5, 0.3, 0.02]), method="Nelder-Mead").x)
 
