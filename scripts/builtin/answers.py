@@ -7,7 +7,7 @@ import numpy as np
 
 from agnz.core.flags import Quality
 from agnz.models.base import Model
-from scripts.builtin.tables import NAMES, Rows
+from scripts.builtin.tables import NAMES, Rows, read_rows, read_table
 
 # Gives the model that was fitted without a fold, or None to skip that fold.
 HeldOut = Callable[[int], Model | None]
@@ -92,3 +92,13 @@ class Answers:
 
 def percent(is_true: np.ndarray) -> str:
     return f"{100 * np.mean(is_true):.1f}%"
+
+
+def beside_photo_z(ours: HeldOut, name: str, team: str) -> list[list[str]]:
+    """Our scores and another team's, on the rows of a table for which that team gives a redshift."""
+    rows, table = read_rows(name, "model"), read_table(name)
+    (theirs,) = (table[column].to_numpy() for column in table.column_names if column.endswith("_photoz"))
+    error = (abs(theirs - rows.z) / (1 + rows.z))[theirs >= 0]
+    scores = [f"{len(error):,}", f"{1.4826 * np.median(error):.4f}", percent(error > 0.15), "-"]
+    own = Answers.of(ours, rows[theirs >= 0]).scores
+    return [[f"Those with a photo-z from {team}", *own], ["The same, by that photo-z", *scores]]

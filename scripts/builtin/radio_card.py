@@ -11,10 +11,10 @@ from agnz.models.base import Model
 from agnz.photometry import SDSS
 from agnz.training import sky_fold
 from scripts import SHARED
-from scripts.builtin.answers import SCORES, Answers, HeldOut, only, percent
+from scripts.builtin.answers import SCORES, Answers, HeldOut, beside_photo_z, only, percent
 from scripts.builtin.pool import bands_of
 from scripts.builtin.radio import log_power, millijansky
-from scripts.builtin.tables import NAMES, Rows, read_rows, read_table
+from scripts.builtin.tables import NAMES, Rows, read_rows
 from scripts.pages import Table
 
 AGN = ("lerg", "herg", "qso")
@@ -48,21 +48,16 @@ def infrared_redshifts(ours: HeldOut, paper: HeldOut = papers) -> Table:
 
 
 def other_redshifts(ours: HeldOut) -> Table:
-    g4jy, table = read_rows("g4jy_legacy", "model"), read_table("g4jy_legacy")
-    (theirs,) = (table[name].to_numpy() for name in table.column_names if name.endswith("_photoz"))
     samples = {
         "LARGESS AGN: W1 and W2 alone": sample("largess", WISE[:2]),
         "LARGESS AGN: WISE, g, i": sample("largess", (*WISE, "g", "i")),
         "Stripe 82: ugriz, WISE, radio": sample("stripe82_vla", (*WISE_RADIO, *SDSS)),
         "ATLAS: DES, WISE, radio": sample("atlas_des", WITH_DES),
         "The same, with IRAC": sample("atlas_des", NAMES),
-        "G4Jy: Legacy, WISE, radio, index": g4jy,
-        "Those with a photo-z from Duncan (2022)": g4jy[theirs > 0],
+        "G4Jy: Legacy, WISE, radio, index": read_rows("g4jy_legacy", "model"),
     }
     rows = [[title, *Answers.of(ours, each).scores] for title, each in samples.items()]
-    error = (abs(theirs - g4jy.z) / (1 + g4jy.z))[theirs > 0]
-    duncan = [len(error), f"{1.4826 * np.median(error):.4f}", percent(error > 0.15), "-"]
-    return "optical", [["Sample", *SCORES], *rows, ["The same, by that photo-z", *duncan]]
+    return "optical", [["Sample", *SCORES], *rows, *beside_photo_z(ours, "g4jy_legacy", "Duncan (2022)")]
 
 
 def radio_classes(ours: HeldOut, paper: HeldOut = papers) -> Table:

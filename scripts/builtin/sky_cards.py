@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 import agnz
 from agnz.photometry import BANDS, SDSS
 from scripts import SHARED
-from scripts.builtin.answers import SCORES, Answers, HeldOut, only, percent
+from scripts.builtin.answers import SCORES, Answers, HeldOut, beside_photo_z, only, percent
 from scripts.builtin.counts import published
 from scripts.builtin.field import Field, is_in_published_range
 from scripts.builtin.pool import LEGACY, bands_of
-from scripts.builtin.tables import Rows, read_rows, read_table
+from scripts.builtin.tables import Rows, read_rows
 from scripts.pages import Table
 
 WISE = ("w1", "w2")
@@ -156,22 +156,17 @@ def quasar_flags(ours: HeldOut) -> Table:
 
 
 def general_redshifts(ours: HeldOut) -> Table:
-    desi, sdss = read_rows("desi_legacy", "model"), read_rows("galaxies_sdss", "model")
-    rosat = read_rows("rosat", "model")
+    desi, sdss, rosat = (read_rows(name, "model") for name in ("desi_legacy", "galaxies_sdss", "rosat"))
     samples = {
         "DESI galaxies: Legacy grz, W1, W2, shape": desi.of("galaxy"),
         "DESI quasars: the same": desi.of("qso"),
-        "SDSS galaxies: ugriz": sdss,
         "eBOSS red galaxies: ugriz, W1, W2": read_rows("eboss_red_targets", "model").of("galaxy"),
         "ROSAT AGN and galaxies: ugriz, Gaia, W1, W2": rosat[np.isfinite(rosat.z)],
         "Bright quasars: Pan-STARRS, W1, W2": ps1_sample(),
+        "SDSS galaxies: ugriz": sdss,
     }
     table = [[title, *Answers.of(ours, rows).scores] for title, rows in samples.items()]
-    (column,) = (name for name in read_table("galaxies_sdss").column_names if name.endswith("_photoz"))
-    error = abs(read_table("galaxies_sdss")[column].to_numpy() - sdss.z) / (1 + sdss.z)
-    theirs = [f"{len(sdss):,}", f"{1.4826 * np.nanmedian(error):.4f}", percent(error > 0.15), "-"]
-    table.insert(3, ["The same, by SDSS's own photo-z", *theirs])
-    return "redshifts", [["Sample", *SCORES], *table]
+    return "redshifts", [["Sample", *SCORES], *table, *beside_photo_z(ours, "galaxies_sdss", "SDSS")]
 
 
 def general_classes(ours: HeldOut) -> Table:
