@@ -22,8 +22,7 @@ SOFTENINGS = np.interp(
     [0.25, 0.3, 0.55, 0.2, 0.2, 0.22, 0.55, 0.7, 1.0, 2.0, 4.0, 19.0, 145.0],
 ).round(2)
 # Magnitudes by which a real source differs from the templates: smoothly in wavelength, for all of one
-# survey (its epoch and aperture), in that survey's colours, and in each filter alone. They are all the
-# scatter that a filter with no real rows gets, and the cards' trials that hide a survey check their size.
+# survey (its epoch and aperture), in that survey's colours, and in each filter alone.
 DEPARTURES = {
     QUASAR: (0.15, 0.13, 0.05, 0.02),
     GALAXY: (0.15, 0.09, 0.02, 0.02),

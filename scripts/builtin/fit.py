@@ -23,6 +23,7 @@ from agnz.mixture import (
 from agnz.models.coordinates import REDSHIFT, Coordinates, Coverage, misfit
 from agnz.photometry import BANDS
 from scripts.builtin.pool import Pool, Views
+from scripts.builtin.spectra import FILTERS
 
 _START_ROWS, _ROWS_PER_COMPONENT, _EM_PASSES = 20_000, 500, 12
 # A component's covariance starts as if this many more rows had the typical one of its population.
@@ -35,6 +36,8 @@ _BLUR = dict.fromkeys(["u", "g", "r", "i", "z", "w1", "w2"], 0.03) | dict.fromke
 _NEGLIGIBLE, _ANCHOR_STEPS = 1e-4, 10
 # POOR_FIT marks what fits worse than all but this share of the real rows, and by at least this many sigma.
 _POOR_FIT_SHARE, _LEAST_POOR_FIT = 0.003, 2.0
+# Magnitudes of extra scatter for a filter with fewer real rows than this. Hiding Pan-STARRS sized it.
+_UNTESTED_SCATTER, _FEWEST_REAL_ROWS = 0.04, 50
 
 
 @dataclass(frozen=True)
@@ -223,6 +226,13 @@ class Objective:
         sums.counts[:] += held.counts
         sums.pull[:, self.anchor] += held.pull[:, 0]
         sums.curvature[:, self.anchor, self.anchor] += held.curvature[:, 0, 0]
+
+
+def widened_where_untested(mixture: Mixture, pool: Pool) -> Mixture:
+    is_untested = pool.is_real[pool.fold >= 0].sum(axis=0) < _FEWEST_REAL_ROWS
+    is_untested[1 + len(FILTERS) :] = False
+    covariances = mixture.covariances + np.diag(is_untested * _UNTESTED_SCATTER**2)
+    return Mixture(mixture.log_weights, mixture.means, covariances)
 
 
 def coverage_of(

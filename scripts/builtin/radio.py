@@ -14,7 +14,7 @@ from agnz.photometry import BANDS, SDSS, Photometry
 from scripts.builtin import sky, sources
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen
 from scripts.builtin.counts import MAGNITUDES, star_counts
-from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
+from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members, widened_where_untested
 from scripts.builtin.pool import (
     NEAR_INFRARED,
     OTHER_OPTICAL,
@@ -269,7 +269,7 @@ def fit_radio(
         classes=CLASSES,
         z_range=(0.0, 7.0),
         coordinates=COORDINATES,
-        mixture=mixture,
+        mixture=widened_where_untested(mixture, pool),
         labels=np.array([CLASSES.index(name) for name in classes])[whole.population],
         has_redshift=np.not_equal(CLASSES, "star"),
         coverage=coverage_of(pool, COORDINATES, mixture, anchors=("w1", "w2")),

@@ -19,7 +19,7 @@ from scripts.builtin import counts, sources, spectra
 from scripts.builtin.completion import GALAXY, QUASAR, STAR, as_seen, simulated_fluxes
 from scripts.builtin.contest import Contest
 from scripts.builtin.counts import MAGNITUDES, SPAN, published
-from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members
+from scripts.builtin.fit import SEED, Fitted, Plan, coverage_of, fit_members, widened_where_untested
 from scripts.builtin.pool import (
     NEAR_INFRARED,
     OTHER_OPTICAL,
@@ -410,7 +410,7 @@ def finished(pool: Pool, apart: Fitted, contest: Contest) -> dict[str, TrainedMo
         classes=CLASSES,
         z_range=(0.0, 7.0),
         coordinates=COORDINATES,
-        mixture=mixture,
+        mixture=widened_where_untested(mixture, pool),
         labels=labels,
         has_redshift=np.array([True, False, True]),
         coverage=coverage_of(pool, COORDINATES, mixture),
