@@ -29,7 +29,7 @@ from benchmarks.harness import SHARED, measure, parser, print_table
 from benchmarks.peer_methods import GRID_POINTS, TRAINERS, cdf_of, crps
 
 Z_MAX = 5.6
-TRAINING_ROWS, FOLDS = 12_000, 5
+TRAINING_ROWS, TEST_ROWS, FOLDS = 12_000, 3000, 5
 PACKAGES = {"FlexZBoost": "flexcode", "pzflow": "pzflow", "nearest neighbours": "sklearn", "EAZY": "eazy"}
 # These are timed on a share of the rows: they are far slower, and work in small batches in any case.
 SLOWER_BY = {"FlexZBoost": 2, "pzflow": 50, "EAZY": 100}
@@ -67,8 +67,11 @@ def load(name: str, bands: dict[str, Band], cap: int, fold: int = 0) -> tuple[pa
         usable &= floats(table[band.column]) > 0
     is_test = sky_fold(floats(table["ra"])) == fold
     table = table.select(["z_spec", "ebv", *(name for band in bands.values() for name in band[:2])])
-    training = np.random.default_rng(0).permutation(np.flatnonzero(usable & ~is_test))[:cap]
-    return table.take(np.sort(training)), table.take(np.flatnonzero(usable & is_test)[:cap])
+    training, test = (
+        np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable & is_own))[:most])
+        for is_own, most in ((~is_test, cap), (is_test, min(cap, TEST_ROWS)))
+    )
+    return table.take(training), table.take(test)
 
 
 def magnitudes_of(table: pa.Table, bands: dict[str, Band]) -> tuple[np.ndarray, np.ndarray]:
