@@ -236,7 +236,8 @@ def plan_refinement(problem: Problem, labels: Ints, recipe: Recipe) -> Refinemen
     steps = round(recipe.effort * np.interp(len(problem), _ROWS, _STEPS)) if recipe.focus else 0
     rate = float(np.interp(np.log(len(problem)), np.log(_ROWS), _RATES))
     anchored = problem.coordinates.dim(recipe.number_counts["band"]) if recipe.number_counts else None
-    return Refinement([REDSHIFT], hide, steps, recipe.focus, max(1000, 20 * len(labels)), anchored, rate)
+    batch = max(1000, 500 + 10 * len(labels))
+    return Refinement([REDSHIFT], hide, steps, recipe.focus, batch, anchored, rate)
 
 
 def fit_members(
