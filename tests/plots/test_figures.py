@@ -125,7 +125,10 @@ def test_a_prediction_is_a_short_table_in_a_notebook():
 
 
 def test_nz_is_drawn_as_a_density(ax):
-    plots.nz(agnz.nz(radio_sources(), "radio", reference=radio_sources()), ax=ax)
+    result = agnz.nz(radio_sources(), "radio", reference=radio_sources())
+    plots.nz(result, ax=ax)
+    lengths = np.ptp(ax.collections[0].get_segments(), axis=1)[:, 1]
+    np.testing.assert_allclose(lengths * np.diff(result.edges), 2 * result.stacked_error)
     steps = {patch.get_label(): patch.get_data() for patch in ax.patches}
     for name in ("Reference", "Hierarchical, 68%", "Stacked $p(z)$", "Medians"):
         assert steps[name].values @ np.diff(steps[name].edges) == pytest.approx(1, abs=1e-6)

@@ -137,7 +137,7 @@ def photoz(z_spec: ArrayLike, z_phot: ArrayLike, *, ax: Axes | None = None) -> A
 
 
 def nz(result: RedshiftDistribution, *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the estimates of `agnz.nz` as densities.
+    """Draw the estimates of `agnz.nz` as densities, with the stack's one-sigma errors.
 
     Parameters
     ----------
@@ -165,7 +165,9 @@ def nz(result: RedshiftDistribution, *, truth: ArrayLike | None = None, ax: Axes
         )
         ax.stairs(fit.mean / widths, edges, color=BLUE, linewidth=1.8, label="Hierarchical, 68%")
         shown.append(fit.mean)
-    ax.stairs(result.stacked / widths, edges, color=RED, linewidth=1.4, label="Stacked $p(z)$")
+    stacked, error = result.stacked / widths, result.stacked_error / widths
+    ax.stairs(stacked, edges, color=RED, linewidth=1.4, label="Stacked $p(z)$")
+    ax.errorbar(edges[:-1] + widths / 2, stacked, error, fmt="none", ecolor=RED, elinewidth=0.9)
     ax.stairs(result.medians / widths, edges, color=ORANGE, linewidth=1, linestyle="--", label="Medians")
     last = max(int(np.searchsorted(np.cumsum(shares), 0.997 * shares.sum())) for shares in shown)
     ax.set_xlim(edges[0], edges[min(last + 1, len(widths))])
