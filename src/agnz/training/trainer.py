@@ -37,7 +37,6 @@ from agnz.training.recipe import Recipe, combine_options
 type Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
 
 _TEST_FOLD, _SIZING_FOLD, _FEWEST_TO_TEST = 0, 1, 50
-_TRIAL, _FINAL = "Fitting without the test rows", "Fitting on all rows"
 # Fits to fewer rows than this are quick and differ much, so more of them are averaged.
 _FEW_ROWS = 2000
 # With more rows than this, the final fit carries on from the trial, for a share of its steps.
@@ -189,6 +188,13 @@ def stage(progress: Progress | None, title: str, total: int) -> Iterator[Step]:
         yield step
 
 
+def _fits(is_test: Bools) -> Iterator[tuple[str, Bools]]:
+    """The title and the rows of the trial fit, if there are test rows, and then of the final one."""
+    if is_test.any():
+        yield "Fitting without the test rows", ~is_test
+    yield "Fitting on all rows", np.ones_like(is_test)
+
+
 def _fit_binned(
     rows: TrainingRows,
     is_test: Bools,
@@ -197,11 +203,10 @@ def _fit_binned(
     plan: Recipe,
     progress: Progress | None,
 ) -> Iterator[BinnedModel]:
-    """The trial model, if there are test rows, and then the final one."""
     counts = _counts(plan, ("i",), classes)
-    for title, own in [(_TRIAL, rows[~is_test])] * bool(is_test.any()) + [(_FINAL, rows)]:
+    for title, own in _fits(is_test):
         with stage(progress, title, N_BINS * len(classes)) as step:
-            yield xdqsoz.fit_xdqsoz(own, classes, plan, counts, step)
+            yield xdqsoz.fit_xdqsoz(rows[own], classes, plan, counts, step)
 
 
 def _fit_mixtures(
@@ -212,7 +217,6 @@ def _fit_mixtures(
     plan: Recipe,
     progress: Progress | None,
 ) -> Iterator[TrainedModel]:
-    """The trial model, if there are test rows, and then the final one."""
     counts, rng = _counts(plan, request.names, classes), np.random.default_rng(plan.seed)
     softenings = tuple(fit.softening(band, rows.photometry) for band in request.bands)
     coordinates = Coordinates(request.bands, softenings, plan.z_offset)
@@ -230,7 +234,7 @@ def _fit_mixtures(
         raise AgnzError(f"components x members is {count * len(labels)}; the limit is {MAX_COMPONENTS}")
 
     members: list[Mixture] = []
-    for title, own in [(_TRIAL, ~is_test)] * bool(is_test.any()) + [(_FINAL, np.ones(len(rows), bool))]:
+    for title, own in _fits(is_test):
         part = problem[own]
         starts: Sequence[Mixture | None] = [None] * count
         refinement = fit.plan_refinement(part, labels, plan)
