@@ -45,7 +45,7 @@ def compare(base: Model, table: pa.Table, size: int | None) -> list[str]:
     lead = crps[crps[:2].mean(axis=1).argmin()] - crps[2]
     return [
         *(f"{value:.3f}" for value in crps.mean(axis=1)),
-        f"{lead.mean():.3f} ± {lead.std() / np.sqrt(len(lead)):.3f}",
+        f"{lead.mean():z.3f} ± {lead.std() / np.sqrt(len(lead)):.3f}",
         "{:.0%} / {:.0%}".format(*found[2, 1:].mean(axis=1)),
     ]
 
