@@ -37,7 +37,7 @@ _FITTED_ROWS = 10_000
 # A shift gets no support from its fit if it leaves this much unexplained, as a share of what it explains.
 _POOR_FIT = 0.2
 # Between these chi2 for each row, left unexplained, the sample is ever more surely cut by colour.
-_COLOUR_CUT = (0.05, 0.1)
+_COLOUR_CUT = (0.05, 0.075)
 # Directions that hold less than this information for each row are noise.
 _RIDGE = 1e-3
 # No row may be impossible everywhere.
