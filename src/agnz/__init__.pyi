@@ -15,10 +15,10 @@ from .models import Model as Model
 from .models import Prediction as Prediction
 from .models import load as load
 from .models.simulate import simulate as simulate
+from .photometry import read_photometry as read_photometry
 from .pipeline import predict_file as predict_file
 from .plots import report as report
 from .training import adapt as adapt
 from .training import train as train
 
 __version__: str
-from .photometry import read_photometry as read_photometry

@@ -43,9 +43,8 @@ def test_band_sets_match_predictions_from_those_bands(ax):
     assert list(curves) == ["SDSS", "+ WISE"]
     for name, columns in (("SDSS", {"w1": "none", "w2": "none"}), ("+ WISE", {})):
         z, density = curves[name]
-        np.testing.assert_allclose(
-            density, agnz.load("quasar").predict(table, columns=columns).pdf[2].density(z)[0]
-        )
+        expected = agnz.load("quasar").predict(table, columns=columns).pdf[2].density(z)[0]
+        np.testing.assert_allclose(density, expected, rtol=2e-5)  # the kernels work in single precision
 
 
 def test_magnitude_fits_reproduce_table_2(ax, shared):
@@ -110,7 +109,8 @@ def test_luminosities_and_known_redshifts_are_told_from_photometric_ones():
     result, (_, (left, right)) = agnz.load("radio").predict(table, known_z="some", luminosity=True), panels(2)
     rows = result.table
     known = plots.luminosities(rows, ax=left).collections[-2].get_offsets()
-    np.testing.assert_allclose(known, np.column_stack([rows["z_best"], rows["log_l_radio"]])[:100])
+    drawn = rows[:100][(np.isfinite(rows["log_l_radio"]) & (rows["best_class"] != "star"))[:100]]
+    np.testing.assert_allclose(known, np.column_stack([drawn["z_best"], drawn["log_l_radio"]]))
     bars = plots.best_redshifts(rows["z_best"], rows["z_source"], ax=right).containers
     assert [each.datavalues.sum() for each in bars] == [100, np.isfinite(rows["z_median"][100:]).sum()]
 
