@@ -27,7 +27,7 @@ from agnz.models.labels import NARROWED, classes_meant
 from agnz.models.trained import TrainedModel
 from agnz.photometry import ReadKeywords
 from agnz.training import fit
-from agnz.training.adjust import STRENGTHS, WIDTHS, Adjustment, adjust, problem_for, widened
+from agnz.training.adjust import STRENGTHS, WIDTHS, Adjustment, adjust, problem_for, with_width
 from agnz.training.data import FOLDS, ONLY_CLASS, OnTable, TrainingRows, map_columns, open_tables, read_rows
 from agnz.training.recipe import combine_options
 from agnz.training.trainer import Progress, stage
@@ -202,11 +202,11 @@ def adapt(
     # Each fold is scored at the strength and width that the others favour, so as not to flatter the scores.
     strength, strengths = _choices([fold.trial for fold in folds], seed)
     trials = [
-        _Trial.of([widened(fold.adjustment.at(STRENGTHS[at]), fold.rows, by) for by in WIDTHS], fold.rows)
+        _Trial.of([with_width(fold.adjustment.at(STRENGTHS[at]), fold.rows, by) for by in WIDTHS], fold.rows)
         for fold, at in zip(folds, strengths, strict=True)
     ]
     width, widths = _choices(trials, seed)
-    adapted = widened(final.at(STRENGTHS[strength]), rows, WIDTHS[width])
+    adapted = with_width(final.at(STRENGTHS[strength]), rows, WIDTHS[width])
     after = [
         fold.rows.beside(trial.answers[at]) for fold, trial, at in zip(folds, trials, widths, strict=True)
     ]

@@ -41,7 +41,7 @@ class Strength(NamedTuple):
 
 
 STRENGTHS = (Strength(0), Strength(1), *(Strength(2, share) for share in (0.0, 0.03, 0.15, 0.5, 0.9)))
-WIDTHS = (1.0, 1.1, 1.2, 1.35, 1.6)
+WIDTHS = (0.7, 0.85, 1.0, 1.1, 1.2, 1.35, 1.6)
 
 
 @dataclass(frozen=True)
@@ -127,13 +127,25 @@ def adjust(model: TrainedModel, rows: TrainingRows, seed: int) -> Adjustment:
     )
 
 
-def widened(model: TrainedModel, rows: TrainingRows, factor: float) -> TrainedModel:
-    """With each component's p(z) wider by `factor`, for a source that is measured as the rows are."""
+def with_width(model: TrainedModel, rows: TrainingRows, factor: float) -> TrainedModel:
+    """With each component's p(z) wider by `factor`, for a source that is measured as the rows are.
+
+    A factor below 1 narrows only the scatter that perfect measurements in the rows' bands would leave.
+    """
+    if factor < 1:
+        own = [REDSHIFT, *map(model.coordinates.dim, rows.photometry.bands)]
+        part = model.mixture.marginal(own)
+        scatter = 1 / np.linalg.inv(part.covariances)[:, REDSHIFT, REDSHIFT]
+        return model.with_components(_carried(_added(part, (factor**2 - 1) * scatter), model.mixture, own))
     dims, seen = model.observe(rows.photometry[:: len(rows) // _WIDTH_ROWS + 1])
     variances = condition(model.mixture.marginal(dims), seen, targets=[REDSHIFT]).variance[0]
-    covariances = model.mixture.covariances.copy()
-    covariances[:, REDSHIFT, REDSHIFT] += (factor**2 - 1) * np.median(variances, axis=0)
-    return model.with_components(replace(model.mixture, covariances=covariances))
+    return model.with_components(_added(model.mixture, (factor**2 - 1) * np.median(variances, axis=0)))
+
+
+def _added(mixture: Mixture, redshift_variances: Floats) -> Mixture:
+    covariances = mixture.covariances.copy()
+    covariances[:, REDSHIFT, REDSHIFT] += redshift_variances
+    return replace(mixture, covariances=covariances)
 
 
 def _calibrated(mixture: Mixture, offsets: Floats, floors: Floats) -> Mixture:
