@@ -227,7 +227,8 @@ def chance_stars() -> Mixture:
     # Bright stars are matched more often than their numbers say: their images are large, and some do shine.
     chances = star_counts()[is_bright] ** 0.6
     rows = sky.stars(rng.choice(MAGNITUDES[is_bright], 12_000, p=chances / chances.sum()), rng)
-    rows = rows[rows.table == "published densities"]
+    # The templates give their infrared, since XDQSO's far tails there would explain any bad colour.
+    rows = rows[rows.table == "published densities"].without_bands(["w1", "w2"])
     rows.photometry.flux[_RADIO] = 10 ** rng.normal(0.6, 0.8, len(rows)) * _NANOMAGGIES_PER_MJY
     rows.photometry.flux[_INDEX] = rng.normal(-0.6, 0.4, len(rows))
     rows.photometry.error[[_RADIO, _INDEX]] = 0.0

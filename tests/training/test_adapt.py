@@ -118,3 +118,18 @@ def test_a_bad_call_names_its_cause(base):
         agnz.adapt("glowacki2017", wide(50, 1))
     with pytest.raises(AgnzError, match="found no redshifts"):
         agnz.adapt(base, {name: wide(50, 1)[name] for name in BANDS})
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.35])
+def test_a_model_whose_intervals_are_the_wrong_width_is_put_right(base, factor):
+    def sample(n, seed):
+        rows = Table(wide(n, seed))
+        middle = np.ma.filled(base.predict(rows).table["z_median"], np.nan)
+        rows["z_spec"] = middle + factor * (rows["z_spec"] - middle)
+        return rows
+
+    fresh = sample(3000, 2)
+    before, after = (
+        agnz.evaluate(fresh, model)["coverage_68"].value for model in (base, agnz.adapt(base, sample(600, 1)))
+    )
+    assert abs(after - 0.683) < 0.6 * abs(before - 0.683)
