@@ -34,7 +34,8 @@ def run_topic(topic: str, words: list[str]) -> str | None:
 def write_tables(topic: str, tables: str) -> None:
     """Replace what the page holds between `<!-- topic -->` and `<!-- end -->`."""
     place = re.compile(rf"(?<=<!-- {topic} -->\n).*?(?=<!-- end -->)", re.S)
-    PAGE.write_text(place.sub(lambda _: tables + "\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    page = place.sub(lambda _: tables + "\n", PAGE.read_text(encoding="utf-8"), count=1)
+    PAGE.write_text(page, encoding="utf-8")
 
 
 def main() -> None:
@@ -68,4 +69,5 @@ def main() -> None:
         sys.exit(f"failed: {', '.join(failed)}")
 
 
-main()
+if __name__ == "__main__":
+    main()
