@@ -1,3 +1,7 @@
+from . import analysis as analysis
+from . import catalogue as catalogue
+from . import pipeline as pipeline
+from . import plots as plots
 from .analysis import absorption as absorption
 from .analysis import compare as compare
 from .analysis import completeness as completeness
