@@ -74,7 +74,8 @@ def test_help_lists_every_command_without_importing_numpy():
 
 def test_every_top_level_name_can_be_imported():
     assert {"load", "train", "nz"} <= set(agnz.__all__)
-    assert all(callable(getattr(agnz, name)) for name in agnz.__all__)
+    packages = {name for name in agnz.__all__ if not callable(getattr(agnz, name))}
+    assert packages == {"analysis", "catalogue", "pipeline", "plots"}
 
 
 def test_a_typed_source_is_given_its_luminosity_at_its_known_redshift(capsys):
