@@ -16,8 +16,8 @@ from agnz.mixture import Mixture
 from agnz.models.coordinates import Coordinates
 from agnz.models.priors import Counts
 
-STEP = 0.05
-MAGNITUDES = np.arange(801) * STEP
+STEP = 0.025
+MAGNITUDES = np.arange(1601) * STEP
 _FINE_CELLS, _COARSE_CELLS = 150, 60
 _NEGLIGIBLE = 4.0  # in ln weight, beside the commonest component at a magnitude
 
