@@ -26,9 +26,8 @@ _ROWS_PER_TASK = 2048
 # likelihood might then be out by more than the second figure.
 _SINGLE_NEGLIGIBLE, _MOST_ROUNDING = 1e-6, 0.02
 _LOG_RULED_OUT = -100.0
-_ANCHORS = (
-    6  # Several, since a catalogue may have one camera's filters in some rows and another's in the rest.
-)
+# Several, since a catalogue may have one camera's filters in some rows and another's in the rest.
+_ANCHORS = 6
 
 
 class Posterior(NamedTuple):

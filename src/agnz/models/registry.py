@@ -10,7 +10,6 @@ from typing import Any
 from agnz.core.errors import AgnzError, option
 from agnz.core.files import PathLike
 from agnz.models.base import Model
-from agnz.models.trained import BUILT_IN_FOLDER, load_builtin  # noqa: F401
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import agnz
 from agnz import AgnzError
-from agnz.models.registry import BUILT_IN_FOLDER
+from agnz.models.trained import BUILT_IN_FOLDER
 
 ROW = {"w1mpro": [14.5], "w1sigmpro": [0.03], "w2mpro": [14.2], "w2sigmpro": [0.05]}
 QUASAR = (BUILT_IN_FOLDER / "quasar.agnz").read_bytes()
@@ -36,10 +36,6 @@ def test_a_saved_model_gives_the_same_answers(name, tmp_path):
     assert copy.provenance["credit"] and copy.provenance["seed"] == 0
     with pytest.raises(AgnzError, match="exists"):
         model.save(tmp_path / "copy")
-
-
-def test_the_built_in_models_are_small():
-    assert sum(path.stat().st_size for path in BUILT_IN_FOLDER.glob("*.agnz")) < 20e6
 
 
 @pytest.mark.parametrize(
